@@ -25,11 +25,14 @@ from harness.results import Pair
 TRIM = 0.2
 """The share of a pair's rounds left out at each end: those that another process cut into."""
 MIN_ROUNDS = 12
-MAX_SECONDS = 1.0
 SLOW_ROUNDS = 3
-"""What a benchmark gets even if it takes longer than MAX_SECONDS."""
-PRECISION = 1 / 8
-"""Rounds go on until their standard error is this share of the threshold."""
+"""What a benchmark gets if MIN_ROUNDS would take longer than PATIENCE."""
+PRECISE = 1 / 6
+"""Rounds end once their standard error is this share of the threshold."""
+ROUGH = 1 / 3
+"""This share will do once they have taken as long as the pair took to set the benchmark up."""
+PATIENCE = 1.0
+"""Or they end after this many seconds, or as many as the set-up took, up to twice this."""
 WILD = 5
 """A pair is wild if it lies this many robust standard deviations from the median."""
 MIN_PAIRS_TO_CLIP = 6
@@ -50,13 +53,15 @@ def _log_ratios(rounds: Sequence[tuple[float, float]]) -> list[float]:
     return [math.log(new / old) for new, old in rounds]
 
 
-def rounds_suffice(rounds: Sequence[tuple[float, float]], spent: float, threshold: float) -> bool:
-    """Beyond this point a fresh pair of processes tells more than further rounds do."""
-    if spent >= MAX_SECONDS:
+def rounds_suffice(
+    rounds: Sequence[tuple[float, float]], spent: float, set_up: float, threshold: float
+) -> bool:
+    """Beyond this point a fresh pair, at `set_up` seconds, tells more than further rounds do."""
+    if spent >= min(max(set_up, PATIENCE), 2 * PATIENCE):
         return len(rounds) >= SLOW_ROUNDS
     if len(rounds) < MIN_ROUNDS or len(rounds) % 4:
         return False
-    return trimmed(_log_ratios(rounds))[1] <= PRECISION * threshold
+    return trimmed(_log_ratios(rounds))[1] <= (ROUGH if spent >= set_up else PRECISE) * threshold
 
 
 def summarise_pair(

@@ -63,18 +63,21 @@ def judge_stored(
     if len(new) < LOOKS[0]:
         return finding_of(change, "inconclusive", f"only {len(new)} of its processes gave a timing")
     verdict = verdict_of(change, limit)
+    # A machine's mood may pass, so a few more processes are tried before it is given up.
+    lasting = len(new) >= LOOKS[3]
     if verdict == "regression":
         slower, why = machine_slower(old, new)
         if change.estimate - SENSITIVITY * slower > limit:
             return finding_of(change, verdict, settled=change.low > limit)
-        return finding_of(change, "inconclusive", f"{why}, which could explain it", needed=None)
+        reason = f"{why}, which could explain it"
+        return finding_of(change, "inconclusive", reason, settled=lasting, needed=None)
     if verdict != "inconclusive":
         faster = _machine_faster(old, new)
         as_before = Interval(change.estimate + faster, change.low + faster, change.high + faster)
         if as_before.high <= limit:
             return finding_of(change, verdict_of(as_before, limit), settled=True)
         reason = f"the machine is {math.expm1(faster):.0%} faster, which could hide a slowdown"
-        return finding_of(change, "inconclusive", reason, needed=None)
+        return finding_of(change, "inconclusive", reason, settled=lasting, needed=None)
     needed = processes_to_settle(lambda n: time_interval(old, new, benchmarks, n), len(new), limit)
     hopeless = len(new) >= LOOKS[2] and _out_of_reach(old, new, limit, benchmarks)
     reason = "its interval straddles the threshold"

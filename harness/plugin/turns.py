@@ -11,6 +11,10 @@ from pathlib import Path
 
 import pytest
 
+# The other side has had the caches. Refilling them adds up to a millisecond to both sides, which
+# would make a slowdown look smaller. So a round starts with an untimed call, if one is this short.
+COLD_MATTERS = 0.025
+
 
 class Turns:
     def __init__(self, folder: Path) -> None:
@@ -31,8 +35,8 @@ class Turns:
         """Time `call`, which is warm and takes about `per_call` seconds, round by round."""
 
         def measure(calls: int) -> float:
-            if calls > 1:
-                call()  # the other side has had the caches
+            if per_call < COLD_MATTERS:
+                call()
             start = timer()
             for _ in range(calls):
                 call()

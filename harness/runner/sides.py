@@ -112,7 +112,9 @@ def play(workers: Sequence[LocalWorker], match: Match, read: Callable[[], None])
     with contextlib.ExitStack() as stack:
         new, old = sides = [stack.enter_context(contextlib.closing(Side(w, read))) for w in workers]
         while True:
+            started = time.monotonic()
             await_offers(random.sample(sides, 2), match.together)
+            set_up = time.monotonic() - started
             offers = {side: side.offer["id"] for side in sides if side.offer}
             if not offers:
                 return Played(found, [side.code or 0 for side in sides])
@@ -122,7 +124,7 @@ def play(workers: Sequence[LocalWorker], match: Match, read: Callable[[], None])
             if len(ready) == 2:
                 for side in sides:
                     side.worker.pin(match.shared)
-                if rounds := take_turns(new, old, match.thresholds[name]):
+                if rounds := take_turns(new, old, set_up, match.thresholds[name]):
                     found[name] = rounds
                 for side, home in zip(sides, match.homes, strict=True):
                     side.worker.pin(home)
@@ -143,7 +145,7 @@ def await_offers(sides: Sequence[Side], together: bool) -> None:
                 side.poll()
 
 
-def take_turns(new: Side, reference: Side, threshold: float) -> Rounds:
+def take_turns(new: Side, reference: Side, set_up: float, threshold: float) -> Rounds:
     """Rounds of the benchmark that both have offered. None count if either side drops out."""
     assert new.offer and reference.offer
     paces = [new.offer["per_call"], reference.offer["per_call"]]
@@ -158,5 +160,5 @@ def take_turns(new: Side, reference: Side, threshold: float) -> Rounds:
                 return []
             seconds[side] = measured
         rounds.append((seconds[new], seconds[reference]))
-        if once or rounds_suffice(rounds, time.monotonic() - started, threshold):
+        if once or rounds_suffice(rounds, time.monotonic() - started, set_up, threshold):
             return rounds

@@ -45,6 +45,15 @@ def test_stored_verdicts(new, verdict, words):
     assert finding.low < finding.ratio < finding.high
 
 
+@pytest.mark.parametrize(("seconds", "host"), [(1.3, 1.25), (1.0, 0.8)])
+def test_a_change_of_the_machine_that_lasts_gets_no_more_of_the_budget(seconds, host):
+    def next_step(count):
+        evidence = Evidence(steady(seconds, count, host=host))
+        return gate_with(steady(1.0)).next_step("a/b", evidence, 1)
+
+    assert [next_step(count) for count in (3, 6, 9)] == ["sample", "sample", None]
+
+
 @pytest.mark.parametrize(
     ("field", "old", "new", "settings", "words"),
     [

@@ -37,7 +37,7 @@ class Machine:
 
     def rounds(self):
         rounds = []
-        while not rounds_suffice(rounds, len(rounds) / 100, 0.05):
+        while not rounds_suffice(rounds, len(rounds) / 100, 1.0, 0.05):
             rounds.append((self.round(), self.round())[:: self.rng.choice([1, -1])])
         return summarise_pair(rounds, {}, {}, 1, True)
 
@@ -134,3 +134,20 @@ def test_a_stack_that_is_slow_in_some_processes_does_not_pass():
     slow, fast = (Evidence(pairs=[Pair(1, 1)] * 8 + [Pair(wild, 1)]) for wild in (1.5, 1 / 1.5))
     assert gate.benchmark("b", slow, 1).verdict == "inconclusive"
     assert gate.benchmark("b", fast, 1).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("noise", "seconds_a_round", "set_up", "expected"),
+    [
+        pytest.param(0.001, 1 / 128, 1.0, 12, id="steady rounds end at the least"),
+        pytest.param(0.04, 1 / 128, 0.25, 32, id="rough ones take as long as the set-up"),
+        pytest.param(0.3, 1 / 128, 0.01, 128, id="disturbed ones get a second"),
+        pytest.param(0.3, 1 / 128, 60.0, 256, id="or two after a long set-up"),
+        pytest.param(0.3, 5.0, 0.01, 3, id="slow ones are three"),
+    ],
+)
+def test_how_many_rounds_a_pair_gets(noise, seconds_a_round, set_up, expected):
+    rounds = []
+    while not rounds_suffice(rounds, len(rounds) * seconds_a_round, set_up, 0.05):
+        rounds.append((1 + noise * (-1) ** len(rounds), 1.0))
+    assert len(rounds) == expected
