@@ -68,7 +68,9 @@ def prepared(tool: str, run: int, names: list[str]) -> Path:
 
 def measure(file: Path, tools: list[str], runs: int, kernels: int | None, deadline: float) -> None:
     done = {(r["tool"], r["slowdown"], r["loaded"], r["run"]) for r in read(file)}
-    plan = [(tool, *row, run) for run in range(runs) for row in ROWS for tool in tools]
+    # Each run starts at another row, so that no row is always the nearest to its baseline.
+    rows = [(*ROWS[(run + n) % len(ROWS)], run) for run in range(runs) for n in range(len(ROWS))]
+    plan = [(tool, *row) for row in rows for tool in tools]
     for tool, slowdown, loaded, run in (key for key in plan if key not in done):
         if time.monotonic() > deadline:
             return

@@ -7,9 +7,9 @@ then gives a verdict on each kernel at so many units of work.
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -18,12 +18,21 @@ from benchmarks.common import HARNESS, REPOSITORY, timed
 from benchmarks.gate.kernels import UNITS
 from harness.results import load_run
 
-BUDGET = 60
+BUDGET = 2.5
+"""The seconds for each kernel that the harness may spend on measuring again."""
 
 _IMPORT = "from benchmarks.gate.kernels import build"
 _PYTEST = [sys.executable, "-m", "pytest", "-q", "--benchmark-columns=min"]
-_PYPERF = [sys.executable, "bench.py", "--quiet", "--copy-env", "--output"]
+# The peers that offer pinning get the core that paired measurement takes.
+_CORE = max(os.sched_getaffinity(0))
+_PYPERF = [sys.executable, "bench.py", "--quiet", "--copy-env", f"--affinity={_CORE}", "--output"]
 _GIT = ["git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.org"]
+# How each peer names a slower kernel, and what shows that it came to a comparison.
+_WORDING = {
+    "pytest-benchmark": (r"\[(\S+)\].* - Field 'min' has failed", "Comparing against benchmarks"),
+    "pyperf": (r"^- (\S+): .*x slower", r"^(Slower|Faster|Same speed|Benchmark hidden)"),
+    "asv": (r"^\| *\+ .*time_kernel\('(\S+)'\)", r"BENCHMARKS (HAVE|NOT SIGNIFICANTLY) CHANGED"),
+}
 
 
 class Tool(NamedTuple):
@@ -39,15 +48,23 @@ def _env(units: int) -> dict[str, str]:
     return {**os.environ, **ours}
 
 
+def _do(command: Sequence[str], folder: Path, units: int | None = None) -> None:
+    timed(command, folder, None if units is None else _env(units), codes=[0])
+
+
 def _output(command: Sequence[str], folder: Path, units: int) -> str:
     done = subprocess.run(command, cwd=folder, env=_env(units), capture_output=True, text=True)
     return done.stdout + done.stderr
 
 
-def _from_text(names: list[str], slower: list[str], text: str) -> dict[str, str]:
-    if not all(name in text for name in names) or re.search(r"\bfailed *(\||$)", text, re.M):
-        sys.exit(f"The tool did not time every kernel:\n{text}")
-    return {name: "regression" if name in slower else "pass" for name in names}
+def read_verdicts(tool: str, names: list[str], text: str) -> dict[str, str]:
+    """A peer names only what is slower, so its silence is a pass only if it compared them all."""
+    slower, compared = _WORDING[tool]
+    whole = re.search(compared, text, re.M) and all(name in text for name in names)
+    if not whole or re.search(r"^(FAILED|ERROR)|\bfailed *(\||$)", text, re.M):
+        sys.exit(f"{tool} did not compare every kernel:\n{text}")
+    found = re.findall(slower, text, re.M)
+    return {name: "regression" if name in found else "pass" for name in names}
 
 
 def _write_tests(folder: Path, names: list[str], fixture: str) -> None:
@@ -60,32 +77,33 @@ def _write_tests(folder: Path, names: list[str], fixture: str) -> None:
 
 def _prepare_paired(folder: Path, names: list[str]) -> None:
     _write_tests(folder, names, "jax_benchmark")
-    old = f"[stacks.old]\nenv.KERNEL_UNITS = {UNITS}\n"
-    (folder / "harness.toml").write_text(f'[gate]\nbudget = {BUDGET}\nreference = "old"\n{old}')
+    old = f'reference = "old"\n[stacks.old]\nenv.KERNEL_UNITS = {UNITS}\n'
+    (folder / "harness.toml").write_text(f"[gate]\nbudget = {BUDGET * len(names)}\n{old}")
 
 
 def _prepare_stored(folder: Path, names: list[str]) -> None:
     _write_tests(folder, names, "jax_benchmark")
-    (folder / "harness.toml").write_text(f"[gate]\nbudget = {BUDGET}\n")
-    timed([*HARNESS, "baseline", "record", "test_kernels.py"], folder, _env(UNITS))
+    (folder / "harness.toml").write_text(f"[gate]\nbudget = {BUDGET * len(names)}\n")
+    _do([*HARNESS, "baseline", "record", "test_kernels.py"], folder, UNITS)
 
 
 def _harness(folder: Path, names: list[str], units: int) -> dict[str, str]:
-    shutil.rmtree(folder / "out", ignore_errors=True)
-    timed([*HARNESS, "run", "test_kernels.py", "--out=out"], folder, _env(units))
-    found = {b.id.partition("[")[2][:-1]: b.verdict for b in load_run(folder / "out").benchmarks}
+    out = Path(tempfile.mkdtemp(prefix=f"{units}-units-", dir=folder), "run")
+    timed([*HARNESS, "run", "test_kernels.py", "--out", out], folder, _env(units))
+    found = {b.id.partition("[")[2][:-1]: b.verdict for b in load_run(out).benchmarks}
+    if untimed := [name for name in names if found.get(name) in (None, "new", "missing")]:
+        sys.exit(f"The harness did not compare {', '.join(untimed)}. See {out}.")
     return {name: "pass" if found[name] == "improved" else found[name] for name in names}
 
 
 def _prepare_pytest_benchmark(folder: Path, names: list[str]) -> None:
     _write_tests(folder, names, "benchmark")
-    timed([*_PYTEST, "--benchmark-autosave"], folder, _env(UNITS))
+    _do([*_PYTEST, "--benchmark-autosave"], folder, UNITS)
 
 
 def _pytest_benchmark(folder: Path, names: list[str], units: int) -> dict[str, str]:
     compare = ["--benchmark-compare", "--benchmark-compare-fail=min:5%"]
-    text = _output([*_PYTEST, *compare], folder, units)
-    return _from_text(names, re.findall(r"\[(\S+)\].* - Field 'min' has failed", text), text)
+    return read_verdicts("pytest-benchmark", names, _output([*_PYTEST, *compare], folder, units))
 
 
 def _prepare_pyperf(folder: Path, names: list[str]) -> None:
@@ -100,16 +118,16 @@ def _prepare_pyperf(folder: Path, names: list[str]) -> None:
         "runner = pyperf.Runner()\n"
         f"for name in {names}: runner.bench_time_func(name, measure, name)\n"
     )
-    timed([*_PYPERF, "old.json"], folder, _env(UNITS))
+    _do([*_PYPERF, "old.json"], folder, UNITS)
 
 
 def _pyperf(folder: Path, names: list[str], units: int) -> dict[str, str]:
     (folder / "new.json").unlink(missing_ok=True)
-    timed([*_PYPERF, "new.json"], folder, _env(units))
+    _do([*_PYPERF, "new.json"], folder, units)
     compare = [sys.executable, "-m", "pyperf", "compare_to", "old.json", "new.json"]
     # --min-speed counts only when the results are grouped.
     text = _output([*compare, "--group-by-speed", "--min-speed=5"], folder, units)
-    return _from_text(names, re.findall(r"^- (\S+): .*x slower", text, re.M), text)
+    return read_verdicts("pyperf", names, text)
 
 
 def _asv_command(folder: Path, *arguments: str) -> list[str]:
@@ -118,8 +136,8 @@ def _asv_command(folder: Path, *arguments: str) -> list[str]:
 
 def _commit_units(folder: Path, units: int) -> None:
     (folder / "units").write_text(str(units))
-    timed([*_GIT, "add", "units"], folder)
-    timed([*_GIT, "commit", "--allow-empty", "-m", f"{units} units"], folder)
+    _do([*_GIT, "add", "units"], folder)
+    _do([*_GIT, "commit", "--allow-empty", "-m", f"{units} units"], folder)
 
 
 def _prepare_asv(folder: Path, names: list[str]) -> None:
@@ -147,18 +165,18 @@ def _prepare_asv(folder: Path, names: list[str]) -> None:
         "uninstall_command": [],
     }
     (folder / "asv.conf.json").write_text(json.dumps(config))
-    timed([*_GIT, "init", "--initial-branch=main"], folder)
+    _do([*_GIT, "init", "--initial-branch=main"], folder)
     _commit_units(folder, UNITS)
-    timed(_asv_command(folder, "machine", "--yes"), folder)
-    timed([sys.executable, "-m", "asv", "setup"], folder)  # pip needs the real home
+    _do(_asv_command(folder, "machine", "--yes"), folder)
+    _do([sys.executable, "-m", "asv", "setup"], folder)  # pip needs the real home
 
 
 def _asv(folder: Path, names: list[str], units: int) -> dict[str, str]:
     _commit_units(folder, UNITS)
     _commit_units(folder, units)
-    compare = ["continuous", "--factor=1.05", "--interleave-rounds", "HEAD^", "HEAD"]
-    text = _output(_asv_command(folder, *compare), folder, units)
-    return _from_text(names, re.findall(r"^\| *\+ .*time_kernel\('(\S+)'\)", text, re.M), text)
+    options = ["--factor=1.05", "--interleave-rounds", f"--cpu-affinity={_CORE}"]
+    command = _asv_command(folder, "continuous", *options, "HEAD^", "HEAD")
+    return read_verdicts("asv", names, _output(command, folder, units))
 
 
 TOOLS = {
