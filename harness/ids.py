@@ -5,7 +5,7 @@ harness.toml, or of the bundled suites/, or is `SUITE/path` for someone else's s
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -26,6 +26,15 @@ def function_of(case_id: str) -> str:
     """The id without its parameters."""
     file, separator, name = case_id.partition("::")
     return file + separator + name.partition("[")[0]
+
+
+def own_or_lent(case_id: str, cases: Mapping[str, T]) -> T | None:
+    """Its entry, or that of the class, file or folder around it which could not be collected."""
+    path = case_id.partition("[")[0]
+    while case_id not in cases and case_id != ".":
+        path = path.rpartition("::" if "::" in path else "/")[0]
+        case_id = path or "."
+    return cases.get(case_id)
 
 
 def is_finding(case_id: str) -> bool:

@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from harness.files import write_bytes, write_text
-from harness.ids import PatternIndex, matches, within
+from harness.ids import PatternIndex, matches, own_or_lent, within
 from harness.report.junit import junit_xml
 from harness.report.terminal import summary
 from harness.results import Case, Fingerprint, Run, load_run, save_run
@@ -26,6 +26,13 @@ def test_only_the_star_is_a_wildcard(case_id, pattern):
 def test_a_scope_ends_at_a_boundary():
     assert all(within("a/b.py::c[1]", scope) for scope in (".", "a", "a/b.py", "a/b.py::c"))
     assert not within("ab/c.py", "a") and not within("a.py::test_10", "a.py::test_1")
+
+
+@pytest.mark.parametrize("holder", ["a/b.py::C::d[x/y::z]", "a/b.py::C", "a/b.py", "a", "."])
+def test_the_nearest_thing_around_a_test_lends_its_outcome(holder):
+    others = {"a/b.py::C::d[1]": "sibling", "a/b": "prefix"}
+    assert own_or_lent("a/b.py::C::d[x/y::z]", {".": "far", **others, holder: "near"}) == "near"
+    assert own_or_lent("a/b.py::C::d[x/y::z]", others) is None
 
 
 @pytest.mark.parametrize(

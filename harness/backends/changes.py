@@ -1,10 +1,11 @@
 """What differs between two stacks."""
 
+from harness.backends.devices import MASKS
 from harness.results import Fingerprint
 
 _CORE = ("jax", "jaxlib", "numpy", "scipy", "ml-dtypes")
 # These say which of several like devices was free, and change from run to run.
-_PLACEMENT = ("CUDA_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
+_PLACEMENT = MASKS.values()
 
 
 def stack_changes(old: Fingerprint, new: Fingerprint) -> list[str]:

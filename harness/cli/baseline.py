@@ -8,11 +8,10 @@ from statistics import stdev
 
 from harness import launch
 from harness.cli import baseline_accept, options
-from harness.cli.baseline_accept import is_gone
+from harness.cli.baseline_accept import is_gone, usable
 from harness.config import load_config
 from harness.files import shown
 from harness.gate.baseline import (
-    MIN_PROCESSES,
     Baseline,
     Recording,
     baseline_path,
@@ -54,9 +53,8 @@ def handle_record(arguments: argparse.Namespace) -> int:
     if run.stopped:
         options.show([run.stopped, "The baseline was not changed."])
         return 3
-    passed = {case.id for case in run.cases if case.outcome == "passed"}
-    good = [b for b in run.benchmarks if b.id in passed and len(b.samples) >= MIN_PROCESSES]
-    recorded = {benchmark.id for benchmark in good}
+    recorded = usable(run)
+    good = list(recorded.values())
     path = baseline_path(config, run.stack)
     dropped = update_baseline(
         path,

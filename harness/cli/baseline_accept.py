@@ -58,9 +58,9 @@ def handle(arguments: argparse.Namespace) -> int:
 
 def _accept_timings(run: Run, config: Config, reason: str) -> tuple[list[str], list[str]]:
     timed = [benchmark for benchmark in run.benchmarks if benchmark.verdict != "missing"]
-    good = _usable(run)
+    good = usable(run)
     if lacking := [benchmark.id for benchmark in timed if benchmark.id not in good]:
-        good |= _usable(_measure(run, lacking, config))
+        good |= usable(_measure(run, lacking, config))
     missing = {benchmark.id for benchmark in run.benchmarks if benchmark.verdict == "missing"}
     path = baseline_path(config, run.stack)
     recording = Recording(run.started, reason, replace(run.stack, host=""))
@@ -89,7 +89,8 @@ def _accept_timings(run: Run, config: Config, reason: str) -> tuple[list[str], l
     return lines, [f"Left out {name}: it gave no timing that can be trusted." for name in kept]
 
 
-def _usable(run: Run) -> dict[str, Benchmark]:
+def usable(run: Run) -> dict[str, Benchmark]:
+    """The benchmarks whose timings may go into a baseline."""
     passed = {case.id for case in run.cases if case.outcome == "passed"}
     return {b.id: b for b in run.benchmarks if b.id in passed and len(b.samples) >= MIN_PROCESSES}
 

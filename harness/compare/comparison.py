@@ -9,6 +9,7 @@ from harness.compare.sides import Side, Timing, without_size
 from harness.gate.rules import Gate
 from harness.gate.statistics import LOOKS, stored_interval, typical
 from harness.gate.stored import judge_stored
+from harness.ids import own_or_lent
 from harness.results import FAILING, Benchmark, Verdict
 from harness.words import count
 
@@ -104,9 +105,8 @@ def compare(a: Side, b: Side, gate: Gate) -> Comparison:
 
 
 def _passed_only(here: dict[str, str], there: dict[str, str]) -> dict[str, str]:
-    """A file that could not be imported lends its outcome to its tests."""
     found = {
-        name: there.get(name) or there.get(name.partition("::")[0], "absent")
+        name: own_or_lent(name, there) or "absent"
         for name, outcome in here.items()
         if outcome in _GOOD
     }

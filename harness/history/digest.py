@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from harness.backends.changes import facts_of
+from harness.backends.devices import MASKS
 from harness.errors import InputError
 from harness.files import write_bytes
 from harness.gate.statistics import typical
@@ -25,8 +26,6 @@ FORMAT = 1
 OUTCOMES: tuple[str, ...] = get_args(Outcome)
 FAULTS = (*sorted(FAILING), "flaky")
 TIMING_FIELDS = ("id", "seconds", "cores", "baseline", "threshold", "verdict", "node", "device")
-
-_MASKS = ("CUDA_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
 
 
 @dataclass(frozen=True)
@@ -110,7 +109,7 @@ def _about(run: Run, folder: Path) -> dict[str, Any]:
 def _timing(benchmark: Benchmark, case: Case | None, run: Run) -> list[Any]:
     """TIMING_FIELDS. On the CPU a pair's time is that of fewer cores, so it is kept apart."""
     seconds, cores = process_seconds(benchmark, run)
-    masks = [run.stack.env[name] for name in _MASKS if name in run.stack.env]
+    masks = [run.stack.env[name] for name in MASKS.values() if name in run.stack.env]
     return [
         benchmark.id,
         typical(seconds),

@@ -1,9 +1,9 @@
 """Finds the tests that used to pass, and are now skipped or gone."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
-from harness.ids import Scopes, is_finding, within
+from harness.ids import Scopes, is_finding, own_or_lent, within
 from harness.results import FAILING, Case, Loss, Run
 from harness.signature import headline
 
@@ -14,7 +14,7 @@ def find_losses(run: Run, earlier: Iterable[Run]) -> list[Loss]:
     unavailable = Scopes(path for suite in run.suites if suite.unavailable for path in suite.paths)
     losses = []
     for loss in _last_passes(earlier).values():
-        case = next(filter(None, map(cases.get, _around(loss.id))), None)
+        case = own_or_lent(loss.id, cases)
         if case and case.outcome == "skipped":
             losses.append(replace(loss, now="skipped", reason=headline(case.message)))
         elif case is None and not (run.stopped or unavailable.hold(loss.id) or is_finding(loss.id)):
@@ -45,15 +45,6 @@ def reached_everything(run: Run) -> bool:
 def _hides_tests(case: Case) -> bool:
     broken_file = "::" not in case.id and case.outcome in (*FAILING, "known-failure")
     return broken_file or case.outcome == "not-run"
-
-
-def _around(case_id: str) -> Iterator[str]:
-    """The id, then its class, file and folders: what could not be collected is a case too."""
-    yield case_id
-    path = case_id.partition("[")[0]
-    while path := path.rpartition("::" if "::" in path else "/")[0]:
-        yield path
-    yield "."
 
 
 def losses_since_base(run: Run, base: Run) -> list[Loss]:

@@ -14,6 +14,7 @@ from harness.history.findings import Findings
 from harness.pages.render import write_page
 from harness.report import history as tables
 from harness.report import reach
+from harness.results import FAILING
 from harness.words import change, count, duration, times
 
 WIDTH, HEIGHT = 320, 100
@@ -103,7 +104,7 @@ def _machine(title: str, part: Findings) -> dict[str, Any]:
         (len(runs), "run"),
         ((part.trends["flag"] != "").sum(), "slowed benchmark"),
         ((part.nodes["flag"] != "").sum(), "slow device"),
-        (part.tests["now"].isin(["failed", "crashed", "timeout"]).sum(), "failing test"),
+        (part.tests["now"].isin(FAILING).sum(), "failing test"),
         ((part.tests["flakes"] > 0).sum(), "flaky test"),
     ]
     kinds = ("passed", "skipped", "known-failure")

@@ -1,13 +1,18 @@
 """Marks the faults that a pull request shares with its target branch."""
 
+from collections.abc import Container
+
 from harness.results import FAILING, Benchmark, Run
 from harness.signature import signature
 
 
-def mark_inherited(run: Run, base: Run) -> None:
-    """A fault is inherited if the base has it too: the same error, or no greater a slowdown."""
+def mark_inherited(run: Run, base: Run, broken: Container[str] = FAILING) -> None:
+    """A fault is inherited if the base has it too: the same error, or no greater a slowdown.
+
+    `broken` holds the outcomes that are faults in the base.
+    """
     run.base = base.id
-    errors = {case.id: signature(case.message) for case in base.cases if case.outcome in FAILING}
+    errors = {case.id: signature(case.message) for case in base.cases if case.outcome in broken}
     for case in run.cases:
         case.inherited = case.outcome in FAILING and errors.get(case.id) == signature(case.message)
     cases = {case.id for case in run.cases if case.inherited}

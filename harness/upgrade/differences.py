@@ -5,7 +5,7 @@ from dataclasses import replace
 from harness.backends.changes import driver_changes, stack_changes
 from harness.history.losses import find_losses, losses_since_base
 from harness.history.previous import mark_new_faults
-from harness.ids import file_of, within
+from harness.ids import own_or_lent, within
 from harness.results import FAILING, Run, Upgrade
 from harness.runner.inherited import mark_inherited
 
@@ -16,8 +16,7 @@ def compare_with_old(run: Run, old: Run) -> list[str]:
     """Fill in `run.upgrade`, and return what leaves it in doubt."""
     recorded = bool(run.request.recorded)
     # The old run's own verdicts on timings were reached against some other reference.
-    known = [replace(c, outcome="failed") for c in old.cases if c.outcome == "known-failure"]
-    mark_inherited(run, replace(old, benchmarks=[], cases=[*old.cases, *known]))
+    mark_inherited(run, replace(old, benchmarks=[]), _BROKEN)
     before: dict[str, str] = {case.id: case.outcome for case in old.cases}
     run.upgrade = upgrade = Upgrade(old.stack, old.id, stack_changes(old.stack, run.stack))
     unseen = _unseen_suites(run, old)
@@ -26,11 +25,11 @@ def compare_with_old(run: Run, old: Run) -> list[str]:
     slower = any(b.verdict == "regression" and b.decides for b in run.benchmarks)
     upgrade.partial = bool(old.stopped or (failing and untold and not slower))
     for case in run.cases:
-        was = _outcome(case.id, before)
+        was = own_or_lent(case.id, before)
         if case.inherited:
             upgrade.already_broken.append(case.id)
         elif case.outcome in FAILING:
-            unknown = was in ("", "not-run", "skipped")
+            unknown = was in (None, "not-run", "skipped")
             (upgrade.untried if unknown else upgrade.newly_broken).append(case.id)
         elif case.outcome == "known-failure" and was == "passed":
             upgrade.newly_known.append(case.id)
@@ -40,7 +39,7 @@ def compare_with_old(run: Run, old: Run) -> list[str]:
         elif case.outcome == "passed" and was in _BROKEN:
             upgrade.fixed.append(case.id)
     for benchmark in run.benchmarks:
-        if benchmark.ratio is None and _outcome(benchmark.id, before) in (*_BROKEN, "skipped"):
+        if benchmark.ratio is None and own_or_lent(benchmark.id, before) in (*_BROKEN, "skipped"):
             benchmark.advisory, benchmark.reason = True, "the old stack cannot run it"
     run.lost = losses_since_base(run, old) if recorded else find_losses(run, [old])
     run.driver_changes = driver_changes(old.stack, run.stack)
@@ -49,11 +48,6 @@ def compare_with_old(run: Run, old: Run) -> list[str]:
     if not upgrade.changes:
         run.notes.append("The two stacks do not differ in anything that the harness can see.")
     return _doubts(run, old)
-
-
-def _outcome(case_id: str, outcomes: dict[str, str]) -> str:
-    """A file that could not be imported lends its outcome to its tests."""
-    return outcomes.get(case_id) or outcomes.get(file_of(case_id), "")
 
 
 def _unseen_suites(run: Run, old: Run) -> set[str]:
