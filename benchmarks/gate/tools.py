@@ -168,7 +168,8 @@ def _prepare_asv(folder: Path, names: list[str]) -> None:
     _do([*_GIT, "init", "--initial-branch=main"], folder)
     _commit_units(folder, UNITS)
     _do(_asv_command(folder, "machine", "--yes"), folder)
-    _do([sys.executable, "-m", "asv", "setup"], folder)  # pip needs the real home
+    # pip needs the real home. This command exits with 1 even when it works.
+    timed([sys.executable, "-m", "asv", "setup"], folder)
 
 
 def _asv(folder: Path, names: list[str], units: int) -> dict[str, str]:
