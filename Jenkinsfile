@@ -76,6 +76,7 @@ void prepare() {
                     env.TIER == 'upgrade' ? 'upgrades' : "branches/${branch}"
     String stamp = sh(script: 'date -u +%Y%m%d-%H%M%S', returnStdout: true).trim()
     env.HARNESS_RUN = "${env.HISTORY}/${series}/${stamp}-${env.TIER}-${env.BACKEND}-${env.BUILD_NUMBER}"
+    env.HARNESS_KEPT = "${env.HISTORY}/${series}/kept"
     env.BRANCH_RUNS = "${env.HISTORY}/branches/${branch}"
     describe('no verdict')
     if (env.TIER == 'upgrade' && !env.NEW_STACK) {

@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 SEARCH = "suites/generated/test_search.py"
+FINDINGS = f"{SEARCH}::test_*seed[*]"
 
 
 def path_id(path: Path, root: Path, prefix: str = "") -> str:
@@ -39,7 +40,12 @@ def own_or_lent(case_id: str, cases: Mapping[str, T]) -> T | None:
 
 def is_finding(case_id: str) -> bool:
     """Whether it is a seed of the generated suite, which is a case only while it fails."""
-    return matches(function_of(case_id), f"{SEARCH}::test_*seed")
+    return matches(case_id, FINDINGS)
+
+
+def comes_and_goes(case_id: str) -> bool:
+    """Whether it is a finding, or a part that only a longer search has."""
+    return within(case_id, SEARCH) and not case_id.endswith("search[1]")
 
 
 def within(case_id: str, scope: str) -> bool:

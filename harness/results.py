@@ -217,6 +217,10 @@ class Request:
     site: str = ""
     size: str = ""
     seed: int = 0
+    draw: int = 0
+    """The seed of whatever is to be fresh in each run, if `seed` is 0."""
+    kept: str = ""
+    """The folder for what suites keep from run to run, if not the usual one."""
     strict: bool = False
     benchmarks_only: bool = False
     install: list[str] = field(default_factory=list)

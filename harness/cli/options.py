@@ -1,6 +1,8 @@
 """Arguments that several commands share."""
 
 import argparse
+import os
+import random
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -137,6 +139,7 @@ def targets_of(arguments: argparse.Namespace) -> list[str]:
 def request_of(arguments: argparse.Namespace, config: Config, **more: Any) -> Request:
     if arguments.commit and not arguments.install:
         raise InputError("--commit describes the wheel of --install. Give both, or neither.")
+    kept = os.environ.get("HARNESS_KEPT", "").strip()
     return Request(
         targets=targets_of(arguments),
         backend=arguments.backend or config.backend,
@@ -145,6 +148,8 @@ def request_of(arguments: argparse.Namespace, config: Config, **more: Any) -> Re
         site=getattr(arguments, "site", None) or "",
         size=arguments.size or "",
         seed=arguments.seed or 0,
+        draw=random.randint(1, MAX_SEED),
+        kept=str(Path(kept).absolute()) if kept else "",
         install=[str(wheel) for wheel in find_wheels(arguments.install)],
         commit=(arguments.commit or "").strip(),
         config=str(config.file or ""),

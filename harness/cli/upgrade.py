@@ -83,7 +83,7 @@ def _hold_to_a_run(request: Request, arguments: argparse.Namespace, config: Conf
         raise InputError(f"{folder} ran at size {old.size}. Leave --size out.")
     request.recorded, request.size = str(folder.absolute()), old.size
     if arguments.seed is None:
-        request.seed = old.request.seed
+        request.seed, request.draw = old.request.seed, old.request.draw
 
 
 def _last_good(request: Request, scopes: list[str], config: Config, folders: list[Path]) -> Path:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from harness.ids import Scopes, is_finding, own_or_lent, within
+from harness.ids import Scopes, comes_and_goes, own_or_lent, within
 from harness.results import FAILING, Case, Loss, Run
 from harness.signature import headline
 
@@ -17,7 +17,7 @@ def find_losses(run: Run, earlier: Iterable[Run]) -> list[Loss]:
         case = own_or_lent(loss.id, cases)
         if case and case.outcome == "skipped":
             losses.append(replace(loss, now="skipped", reason=headline(case.message)))
-        elif case is None and not (run.stopped or unavailable.hold(loss.id) or is_finding(loss.id)):
+        elif not (case or run.stopped or unavailable.hold(loss.id) or comes_and_goes(loss.id)):
             losses.append(replace(loss, now="gone", reason=""))
     return sorted(losses, key=lambda loss: loss.id)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 
+from harness.ids import is_finding
 from harness.results import FAILING, Benchmark, Run
 from harness.signature import signature
 
@@ -13,13 +14,27 @@ def mark_inherited(run: Run, base: Run, broken: Container[str] = FAILING) -> Non
     """
     run.base = base.id
     errors = {case.id: signature(case.message) for case in base.cases if case.outcome in broken}
+    tried = {case.id for case in base.cases if case.outcome != "not-run"}
+    kinds = {error for name, error in errors.items() if is_finding(name)}
     for case in run.cases:
-        case.inherited = case.outcome in FAILING and errors.get(case.id) == signature(case.message)
+        if case.outcome not in FAILING:
+            case.inherited = False
+        elif not is_finding(case.id):
+            case.inherited = errors.get(case.id) == signature(case.message)
+        elif case.id in tried:
+            case.inherited = _symptom(errors.get(case.id, "")) == _symptom(signature(case.message))
+        else:
+            case.inherited = signature(case.message) in kinds
     cases = {case.id for case in run.cases if case.inherited}
     before = {benchmark.id: benchmark for benchmark in base.benchmarks}
     for benchmark in run.benchmarks:
         old = before.get(benchmark.id)
         benchmark.inherited = benchmark.id in cases or (old is not None and _as_bad(benchmark, old))
+
+
+def _symptom(error: str) -> str:
+    """Of a generated program, which each stack may shrink to another operation."""
+    return error.partition(" in ")[0]
 
 
 def _as_bad(new: Benchmark, old: Benchmark) -> bool:

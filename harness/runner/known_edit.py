@@ -11,7 +11,7 @@ from typing import Any
 import tomlkit
 
 from harness.files import locked, read_text, write_text
-from harness.ids import PatternIndex, file_of, function_of, within
+from harness.ids import FINDINGS, PatternIndex, file_of, function_of, is_finding, within
 from harness.results import FAILING, Case, Run
 from harness.runner.known import FORMAT, Entry, KnownFailures, read_entries
 from harness.schema import name_of
@@ -117,13 +117,18 @@ def _sized(text: str, run: Run) -> bool:
 
 
 def _patterns(cases: list[Case], siblings: Counter[str], run: Run) -> list[str]:
-    """The ids, with `test[*]` for a function whose every parameter failed this way."""
+    """The ids, with `test[*]` for a function whose every parameter failed this way.
+
+    A generated program stands for all of its kind, since each run draws others.
+    """
+    findings = [FINDINGS] if any(is_finding(case.id) for case in cases) else []
+    cases = [case for case in cases if not is_finding(case.id)]
     failed = Counter(function_of(case.id) for case in cases)
     whole = {name for name, count in failed.items() if count == siblings[name] > 1}
     sized = {function_of(case.id) for case in cases if _sized(case.id, run)}
     whole = {name for name in whole - sized if _whole(name, run)}
     single = [case.id for case in cases if function_of(case.id) not in whole]
-    return sorted([*single, *(f"{name}[*]" for name in whole)])
+    return sorted([*findings, *single, *(f"{name}[*]" for name in whole)])
 
 
 def _array(values: list[str]) -> Any:

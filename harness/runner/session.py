@@ -161,6 +161,7 @@ class Session:
                 self.suites[name] = staged
                 self._note_source(staged, found)
                 _check_same_suite(journal, staged)
+        kept = Path(self.request.kept or self.config.reports / "kept")
         setting = Setting(
             stack,
             fingerprint,
@@ -171,7 +172,7 @@ class Session:
             storing or self.gate.baseline is not None,
             journal.folder,
             # What one stack passes, another may still fail.
-            self.config.reports / "kept" / fingerprint.backend / self.request.stack,
+            kept / fingerprint.backend / self.request.stack,
         )
         if self.request.against:
             self._reference = self._open_reference(setting, journal)

@@ -232,10 +232,8 @@ def _environment(suite: Suite, setting: Setting, mask: Mapping[str, str]) -> dic
         "PYTHONHASHSEED": str(setting.request.seed),
         **setting.stack.env,
         "HARNESS_RUN": str(setting.folder),
-        # What fresh seeds are drawn from. An upgrade's two stacks share it.
-        "HARNESS_DRAW": str(
-            setting.folder.parent if setting.request.role == "old" else setting.folder
-        ),
+        "HARNESS_DRAW": str(setting.request.draw),
+        "HARNESS_OLD_STACK": setting.request.against if setting.request.role == "upgrade" else "",
         "HARNESS_KEEP": str(setting.kept / suite.name),
         **suite.settings.env,
         **platform_env(setting.fingerprint),

@@ -45,8 +45,9 @@ def test_a_run_that_did_not_reach_a_test_does_not_hide_its_loss(between):
     assert (loss.id, loss.passed_in) == (A, "xpu-0")
 
 
-def test_a_generated_seed_that_passed_and_was_dropped_is_no_loss():
-    cases = [Case(f"{SEARCH}::{name}", "passed") for name in ("test_seed[v1-5]", "test_search[1]")]
+def test_a_dropped_seed_or_a_shorter_search_is_no_loss():
+    names = ("test_seed[v1-5]", "test_search[1]", "test_search[11]", "test_sharded_search[2]")
+    cases = [Case(f"{SEARCH}::{name}", "passed") for name in names]
     assert [loss.id for loss in find_losses(night(1, []), [night(0, cases)])] == [cases[1].id]
 
 

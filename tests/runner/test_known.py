@@ -1,6 +1,7 @@
 import pytest
 
 from harness.errors import InputError
+from harness.ids import SEARCH
 from harness.results import Case, Fingerprint, Request, Run, SuiteRecord
 from harness.runner import known_edit
 from harness.runner.known import KnownFailures, read_entries
@@ -124,6 +125,16 @@ def test_a_wildcard_is_written_and_pruned_only_on_a_whole_run(file):
         assert known_edit.prune(partial, file)[0] == []
     assert known_edit.prune(run_of([("a[1]", "passed")]), file)[0] == ["c/t.py::a[*]"]
     assert read_entries(file) == []
+
+
+def test_a_generated_program_is_listed_by_its_kind_and_not_by_its_seed(file):
+    kind = "RuntimeError: Generated program: wrong value in {}.\n3 of 8 elements are wrong."
+    run = run_of([])
+    run.cases = [Case(f"{SEARCH}::test_seed[v2-1]", "failed", message=kind.format("sum"))]
+    known_edit.add(run, file, "", "")
+    known, other = KnownFailures(read_entries(file), STACK), f"{SEARCH}::test_seed[v2-77]"
+    assert known.expecting(other, kind.format("sum"))
+    assert not known.expecting(other, kind.format("dot"))
 
 
 def test_prune_drops_single_ids_but_not_for_other_backends(file):

@@ -2,7 +2,10 @@
 
 from dataclasses import replace
 
+import pytest
+
 from harness.gate.baseline import Baseline, Recording, Reference
+from harness.ids import SEARCH
 from harness.results import Benchmark, Case, Request, SuiteRecord
 from harness.runner.verdict import decide
 from harness.upgrade.differences import compare_with_old
@@ -57,3 +60,23 @@ def test_the_last_good_run_is_of_this_stack_before_the_upgrade(tmp_path):
     for day, stack in enumerate([XPU, XPU, NEW, replace(XPU, name="next")]):
         saved(tmp_path, night(day, [], stack))
     assert last_good([tmp_path], [], NEW).name == "xpu-1"
+
+
+def finding(seed, kind):
+    message = f"RuntimeError: Generated program: {kind}.\n1 of 8 elements are wrong."
+    return Case(f"{SEARCH}::test_seed[v2-{seed}]", "failed" if kind else "passed", message=message)
+
+
+@pytest.mark.parametrize(
+    ("old", "sorted_as"),
+    [
+        ([finding(1, "wrong value in dot")], "already_broken"),
+        ([finding(1, "crash in sum")], "newly_broken"),
+        ([finding(1, ""), finding(2, "wrong value in sum")], "newly_broken"),
+        ([finding(2, "wrong value in sum")], "already_broken"),
+        ([finding(2, "wrong value in dot")], "untried"),
+    ],
+)
+def test_a_generated_program_goes_by_its_own_past_or_else_by_its_kind(old, sorted_as):
+    new = finding(1, "wrong value in sum")
+    assert getattr(answer(old, [new]).upgrade, sorted_as) == [new.id]

@@ -181,3 +181,18 @@ def test_a_wrong_old_stack_is_refused(project, upgrade):
     record["stack"]["backend"] = "cuda"
     whole.write_text(json.dumps(record))
     assert "--from ran on cuda" in upgrade("--from", whole).err
+
+
+def test_both_stacks_draw_the_same_fresh_seeds_and_the_next_run_others(project, upgrade):
+    noted = """
+    def test_noted():
+        with open("drawn", "a") as file:
+            print(*(os.environ[f"HARNESS_{n}"] for n in ("DRAW", "KEEP", "OLD_STACK")), file=file)
+    """
+    project.write("checks/test_a.py", HEAD + noted)
+    live = upgrade("--from", "old", HARNESS_KEPT="lasting")
+    upgrade("--from", live.folder / "old")
+    new, old, recorded = map(str.split, (project.root / "drawn").read_text().splitlines())
+    assert new[0] == old[0] == recorded[0] != str(project.run("mine").run.request.draw)
+    assert new[1:] == [str(project.root / "lasting/cpu/new/mine"), "old"]
+    assert recorded[1:] == [str(project.root / "reports/kept/cpu/new/mine")]
