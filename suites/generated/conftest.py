@@ -13,3 +13,11 @@ def device(backend: Any) -> Iterator[Device]:
     started = Device(f"{backend.device.platform} ({backend.device.device_kind})")
     yield started
     started.close()
+
+
+@pytest.fixture(autouse=True)
+def _enough_devices(request: pytest.FixtureRequest, backend: Any) -> None:
+    """Only the CPU has virtual devices. On one GPU a sharded program would pass unsharded."""
+    sharded = request.node.get_closest_marker("multi_device")
+    if sharded and backend.name != "cpu" and len(backend.devices) < 2:
+        pytest.skip("needs two devices")

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
 from . import script, shrink
@@ -129,10 +129,15 @@ def investigate(
     return _finding(device, *steps[0])
 
 
+def unshrunk(program: Program, trial: Trial) -> Finding:
+    kind, output = kind_of(trial.symptom, program), trial.output[-MAX_OUTPUT:]
+    return Finding(kind, trial.detail, _script(program, trial), output)
+
+
 def unrepeated(program: Program, trial: Trial) -> Finding:
     detail = f"{trial.detail}\nIt did not fail again in {TRIES} fresh processes."
     kind = f"{trial.symptom} that does not repeat"
-    return Finding(kind, detail, _script(program, trial), trial.output[-MAX_OUTPUT:])
+    return replace(unshrunk(program, trial), kind=kind, detail=detail)
 
 
 def _finding(device: Device, program: Program, trial: Trial) -> Finding:
@@ -140,8 +145,8 @@ def _finding(device: Device, program: Program, trial: Trial) -> Finding:
     plain = attempt(device, program, script.UNJITTED).symptom
     device.refresh()
     verdict = f"Without jit: {plain}." if plain else "Without jit, JAX agrees with NumPy."
-    kind, output = kind_of(trial.symptom, program), trial.output[-MAX_OUTPUT:]
-    return Finding(kind, f"{trial.detail}\n{verdict}", _script(program, trial), output, bool(plain))
+    detail = f"{trial.detail}\n{verdict}"
+    return replace(unshrunk(program, trial), detail=detail, without_jit=bool(plain))
 
 
 def _script(program: Program, trial: Trial) -> str:

@@ -56,10 +56,12 @@ def test_sharded_search(backend, device, notes, add_case, part):
 
 def run_part(backend, device, notes, add_case, part, sharded):
     def report(name):
+        KEPT.add(name, notes.get(name)[0])  # now, since the run may end before the case runs
         add_case(test_sharded_seed if is_sharded(parse(name)[1]) else test_seed, name)
 
     seeds = search.seeds(str(backend.seed or os.environ.get("HARNESS_DRAW", "")), part, sharded)
-    tally = search.search(device, seeds, PARTS[sharded][part], notes, report)
+    every = bool(os.environ.get("HARNESS_OLD_STACK"))
+    tally = search.search(device, seeds, PARTS[sharded][part], notes, report, every)
     file = notes.folder / f"search-{'sharded-' * sharded}{part}.json"
     write(file, json.dumps(vars(tally), indent=1, sort_keys=True))
     assert tally.judged, f"none of {tally.programs} programs had a result that could be checked"
@@ -82,11 +84,14 @@ def check_seed(device, notes, name):
 
 def failure(device, name, noted):
     version, seed = parse(name)
+    old = KEPT.get(name)
     if version == VERSION:
         program = generate(seed)
         trial = fails_afresh(device, program)
-        return trial and (noted or investigate(device, program, trial))
-    old = KEPT.get(name)
+        finding = trial and (noted or investigate(device, program, trial))
+        # Shrinking may end elsewhere tonight, but tickets and known failures go by the kind.
+        same = finding and old and old.kind.startswith(f"{trial.symptom} in ")
+        return replace(finding, kind=old.kind) if same else finding
     if old is None:
         pytest.skip(f"This release's generator is v{VERSION}, and no script is kept for {name}.")
     trial = script_fails(device, old.script)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from suites.generated.operations.elementwise import Elementwise
 from suites.generated.reference import arithmetic, derivative, functions, linear, order
 from suites.generated.reference.value import Value, wrong
 
@@ -94,3 +95,23 @@ def test_the_hessian_of_a_length_is_its_closed_form():
     )
     right = np.eye(3) / length - np.outer(v, v) / length**3
     assert admits(want, right) and wrong(right + 1e-11, want).all()
+
+
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_nan_that_meets_only_zeros_in_a_dot_is_left_open(way):
+    def dot(partner):
+        left, right = [[1, np.nan], [1, partner]][::way]
+        return linear.matmul(single([left]), single(np.c_[right]), "float32", highest=True)
+
+    assert admits(dot(0), 1) and admits(dot(0), np.nan)
+    assert admits(dot(2), np.nan) and not admits(dot(2), 1)
+
+
+def test_the_derivative_of_a_clamp_is_left_open_only_on_its_edges():
+    def clamped(x):
+        y = Elementwise("clamp").evaluate(x, single(1), single(2))
+        return linear.reshape(linear.total(y, (0,)), ())
+
+    want = derivative.gradient(clamped, single([0, 1, 1.5, 2, 3]))
+    assert admits(want, [0, 0, 1, 0, 0]) and admits(want, [0, 0.5, 1, 0.5, 0])
+    assert wrong(np.array([1, 0, 0, 0, 1]), want).tolist() == [True, False, True, False, True]

@@ -138,6 +138,37 @@ def test_a_failure_that_does_not_repeat_is_still_reported(device, tmp_path, monk
     ]
 
 
+@pytest.fixture
+def searched(device, tmp_path, monkeypatch):
+    """The seeds that a search of three reports, and its tally, with shrinking left out."""
+
+    def run(fault, examine=lambda _, *found: findings.unshrunk(*found[:2]), **options):
+        monkeypatch.setattr(search, "generate", lambda seed: chain())
+        monkeypatch.setattr(search, "_examine", examine)
+        monkeypatch.setattr(search, "_hopeless", lambda tally: tally.programs >= 3)
+        device.fault = FAULTS[fault]
+        return search.search(device, itertools.count(), 1e-9, notes, run.names.append, **options)
+
+    run.names, run.notes = [], (notes := Notes(tmp_path))
+    return run
+
+
+@pytest.mark.parametrize(("every", "seeds"), [(False, [0, 0, 0]), (True, [0, 1, 2])])
+def test_further_seeds_of_a_kind_are_reported_only_for_an_old_stack_to_try(searched, every, seeds):
+    tally = searched("error (ValueError: no kernel for)", every=every)
+    assert searched.names == [name_of(seed) for seed in seeds]
+    assert tally.judged == 0, "no value was compared"
+
+
+def test_a_finding_outlives_a_device_that_does_not_start_again(searched):
+    def dead(*_):
+        raise RuntimeError("no device")
+
+    with pytest.raises(RuntimeError, match="no device"):
+        searched("crash in sum", dead)
+    assert searched.notes.kinds() == {"crash in cos": name_of(0)} and searched.names == [name_of(0)]
+
+
 def test_a_search_that_can_judge_nothing_says_so(device, tmp_path, monkeypatch):
     zeros = Node(leaves.Data((2,), "float32", leaves.filled("0")))
     monkeypatch.setattr(search, "generate", lambda _: (Node(Elementwise("reciprocal"), zeros),))

@@ -32,7 +32,10 @@ def _is_finite(x: Value) -> Value:
 
 
 def _clamp(x: Value, low: Value, high: Value) -> Value:
-    clamped = arithmetic.minimum(arithmetic.maximum(x, low), high)
+    # On an edge there is no derivative, and JAX's choice is not that of its maximum and minimum.
+    edge = (x.mid == low.mid) | (x.mid == high.mid)
+    inner = Value(x.mid, x.radius, x.dtype).made_from((x, lambda g: g.opened(edge)))
+    clamped = arithmetic.minimum(arithmetic.maximum(inner, low), high)
     return clamped.opened(~(low.end(1) <= high.end(-1)))
 
 

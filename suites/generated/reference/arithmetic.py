@@ -35,11 +35,6 @@ def subtract(a: Value, b: Value) -> Value:
     return add(a, negative(b))
 
 
-def _signed(x: Value) -> Array:
-    """Where it is certainly not zero, and has a certain sign or is NaN."""
-    return ~(np.abs(x.mid) <= x.radius)
-
-
 def multiply(a: Value, b: Value) -> Value:
     whole = a.whole and b.whole
     a, b = _aligned(a, b)
@@ -47,7 +42,7 @@ def multiply(a: Value, b: Value) -> Value:
     radius = a.radius * (np.abs(b.mid) + b.radius) + np.abs(a.mid) * b.radius
     radius = rounded(radius, np.abs(mid), _ROUNDING * format_of(a.dtype).eps, a.dtype, whole)
     # XLA turns a product with a mask into a selection, so zero times NaN may be zero.
-    result = settled(mid, radius, a.dtype, lambda: _signed(a) & _signed(b))
+    result = settled(mid, radius, a.dtype, lambda: a.signed & b.signed)
     return result.made_from((a, lambda g: multiply(g, b)), (b, lambda g: multiply(g, a)))
 
 
@@ -57,7 +52,7 @@ def divide(a: Value, b: Value) -> Value:
     mid = a.mid / b.mid
     radius = (a.radius + np.abs(mid) * b.radius) / np.maximum(np.abs(b.mid) - b.radius, 0)
     radius = rounded(radius, np.abs(mid), _DIVISION * format_of(a.dtype).eps, a.dtype)
-    result = settled(mid, radius, a.dtype, lambda: ~a.open & _signed(b))
+    result = settled(mid, radius, a.dtype, lambda: ~a.open & b.signed)
     return result.made_from(
         (a, lambda g: divide(g, b)), (b, lambda g: negative(multiply(g, divide(result, b))))
     )

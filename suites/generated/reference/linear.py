@@ -108,15 +108,18 @@ def matmul(a: Value, b: Value, dtype: str, *, highest: bool, mixing: bool = Fals
         eps = format_of(dtype).eps
         radius = radius + (2 * max(eps, _TF32) if cut else _MIXING * eps) * size.max()
 
-    def reached(test: Callable[[Value], Array]) -> Array:
-        return test(a).any(-1, keepdims=True) | test(b).any(-2, keepdims=True)
-
     def pull(x: Value, y: Value) -> Value:
         return matmul(x, y, dtype, highest=highest, mixing=mixing)
 
-    unusual = reached(lambda x: x.open | ~np.isfinite(x.mid))
+    def certain() -> Array:
+        # As in a product of two numbers, zero times NaN may be zero.
+        met = (np.isnan(a.mid) * 1.0) @ b.signed + a.signed @ (np.isnan(b.mid) * 1.0)
+        return not mixing and met > 0
+
+    rows, columns = (x.open | ~np.isfinite(x.mid) for x in (a, b))
+    unusual = rows.any(-1, keepdims=True) | columns.any(-2, keepdims=True)
     mid = np.where(unusual.any() if mixing else unusual, np.nan, left @ right)
-    result = settled(mid, radius, dtype, lambda: not mixing and reached(lambda x: np.isnan(x.mid)))
+    result = settled(mid, radius, dtype, certain)
     return result.made_from(
         (a, lambda g: pull(g, _transposed(b))), (b, lambda g: pull(_transposed(a), g))
     )

@@ -73,6 +73,11 @@ class Value:
     def open(self) -> Array:
         return np.isinf(self.radius)
 
+    @property
+    def signed(self) -> Array:
+        """Where it is certainly not zero, and has a certain sign or is NaN."""
+        return ~(np.abs(self.mid) <= self.radius)
+
     def end(self, side: int) -> Array:
         """The lower (-1) or upper (1) end of each element's range; NaN where it is open."""
         return np.where(self.open, np.nan, self.mid + side * self.radius)
