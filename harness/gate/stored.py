@@ -72,16 +72,30 @@ def judge_stored(
         reason = f"{why}, which could explain it"
         return finding_of(change, "inconclusive", reason, settled=lasting, needed=None)
     if verdict != "inconclusive":
-        faster = _machine_faster(old, new)
-        as_before = Interval(change.estimate + faster, change.low + faster, change.high + faster)
-        if as_before.high <= limit:
-            return finding_of(change, verdict_of(as_before, limit), settled=True)
-        reason = f"the machine is {math.expm1(faster):.0%} faster, which could hide a slowdown"
-        return finding_of(change, "inconclusive", reason, settled=lasting, needed=None)
+        shown, possible = _machine_faster(old, new)
+        # A pass may not rest on a speed-up that could be the machine's own.
+        faster = max(shown, min(possible, -change.estimate))
+        if change.high + faster <= limit:
+            return finding_of(change, verdict_of(_shifted(change, faster), limit), settled=True)
+        proven, needed = faster == shown, None
+        if not proven:
+            needed = processes_to_settle(
+                lambda n: _shifted(time_interval(old, new, benchmarks, n), faster), len(new), limit
+            )
+        reason = (
+            f"the machine {'is' if proven else 'may be'} {math.expm1(faster):.0%} faster, "
+            "which could hide a slowdown"
+        )
+        settled = lasting and needed is None
+        return finding_of(change, "inconclusive", reason, settled=settled, needed=needed)
     needed = processes_to_settle(lambda n: time_interval(old, new, benchmarks, n), len(new), limit)
     hopeless = len(new) >= LOOKS[2] and _out_of_reach(old, new, limit, benchmarks)
     reason = "its interval straddles the threshold"
     return finding_of(change, verdict, reason, settled=hopeless, needed=needed)
+
+
+def _shifted(change: Interval, by: float) -> Interval:
+    return Interval(change.estimate + by, change.low + by, change.high + by)
 
 
 def _out_of_reach(
@@ -116,7 +130,8 @@ def machine_slower(old: Sequence[Sample], new: Sequence[Sample]) -> tuple[float,
     return max(slower, 0.0), why
 
 
-def _machine_faster(old: Sequence[Sample], new: Sequence[Sample]) -> float:
-    """How much faster the machine is, where a control shows that beyond its own noise."""
-    gains = [-control.estimate for control in _controls(old, new).values() if control.high < 0]
-    return max(gains, default=0.0)
+def _machine_faster(old: Sequence[Sample], new: Sequence[Sample]) -> tuple[float, float]:
+    """How much faster a control shows the machine to be, and the most that one leaves possible."""
+    controls = _controls(old, new).values()
+    shown = max((-control.estimate for control in controls if control.high < 0), default=0.0)
+    return shown, max(-control.low for control in controls)

@@ -1,5 +1,7 @@
 """Verdicts from made-up evidence."""
 
+from dataclasses import replace
+
 import pytest
 
 from harness.config import GateConfig
@@ -43,6 +45,28 @@ def test_stored_verdicts(new, verdict, words):
     finding = judge_stored(steady(1.0, clock=1400.0), new, 0.05, 1)
     assert finding.verdict == verdict and words in finding.reason
     assert finding.low < finding.ratio < finding.high
+
+
+def test_a_speed_up_that_the_host_may_have_given_earns_no_pass():
+    # Gordon as it was timed: the baseline while the host was slow, and then with 10% more work.
+    times = [2.22, 2.22, 2.35, 2.13, 2.49, 2.27, 2.24, 2.17, 2.19, 2.1, 1.72, 1.82, 1.99]
+    hosts = [4.98, 5.87, 8.23, 11.21, 8.73, 5.67, 6.56, 12.2, 6.76, 5.24, 4.89, 4.64, 4.77]
+
+    def judged(hosts):
+        samples = [Sample(seconds, host=host) for seconds, host in zip(times, hosts, strict=True)]
+        return judge_stored(samples[:10], samples[10:], 0.05, 5)
+
+    assert judged(hosts).verdict == "inconclusive" and "may be" in judged(hosts).reason
+    assert judged([1.0] * 13).verdict == "improved"
+
+
+@pytest.mark.parametrize("seconds", [1.0, 0.8])
+def test_steady_timings_pass_on_an_unsteady_host(seconds):
+    old, new = (
+        [replace(sample, host=1 + n % 3 / 2) for n, sample in enumerate(side)]
+        for side in (steady(1.0), steady(seconds, 3))
+    )
+    assert judge_stored(old, new, 0.05, 1).verdict == "pass"
 
 
 @pytest.mark.parametrize(("seconds", "host"), [(1.3, 1.25), (1.0, 0.8)])

@@ -12,6 +12,7 @@ from harness.gate.baseline import Baseline, Reference
 from harness.gate.paired import rounds_suffice, summarise_pair
 from harness.gate.rules import Evidence, Gate
 from harness.gate.statistics import LOOKS
+from harness.gate.stored import judge_stored
 from harness.results import Fingerprint, Pair, Sample
 
 
@@ -119,6 +120,20 @@ def test_the_control_sees_through_a_moody_host_and_raises_no_false_alarm():
     assert moody(1.0)["regression"] <= 0.01
     assert moody(1.0501)["pass"] + moody(1.0501)["improved"] <= 0.05
     assert moody(1.5)["regression"] >= 0.85
+
+
+def test_a_baseline_from_a_slow_hour_lets_no_slowdown_pass():
+    rng = random.Random(1)
+
+    def samples(seconds, host, count):
+        draw = rng.lognormvariate
+        return [Sample(seconds * draw(0, 0.08), host=host * draw(0, 0.25)) for _ in range(count)]
+
+    def passes():
+        old, new = samples(1.3, 1.3, 10), samples(1.1, 1.0, 9)
+        return any(judge_stored(old, new[:n], 0.05, 1).passes for n in LOOKS[:4])
+
+    assert sum(passes() for _ in range(300)) <= 0.02 * 300
 
 
 def test_a_wild_process_neither_hides_a_slowdown_nor_makes_one():
