@@ -17,8 +17,9 @@ def decode(line: str | bytes) -> Any:
 
 
 def _scrubbed(value: Any) -> Any:
+    """`loaded` holds paths that the controller must open."""
     if isinstance(value, dict):
-        return {key: _scrubbed(item) for key, item in value.items()}
+        return {key: item if key == "loaded" else _scrubbed(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_scrubbed, value))
     return scrub(value) if isinstance(value, str) else value

@@ -17,13 +17,13 @@ from harness.stack.opening import SHELLS_OWN, Stack, boot_command
 from harness.stack.outside import library_digests
 from harness.stack.store import Store
 from harness.util import processes
-from harness.util.credentials import SECRET_NAME, is_secret, scrub
+from harness.util.credentials import is_secret, scrub
 from harness.util.errors import UnavailableError
 from harness.util.files import shown
 
 LAYOUT_SECONDS = 120
 
-_SECRET_VALUE = re.compile(rf"""({SECRET_NAME})=("[^"]*"|'[^']*'|[^\s;&|])+""", re.I)
+_ASSIGNMENT = re.compile(r"""(\w+)=((?:"[^"]*"|'[^']*'|[^\s;&|])+)""")
 _PYTHONS_OWN = re.compile(r"HARNESS_\w+|PYTHON(PATH|HOME)|LC_CTYPE|PATH|VIRTUAL_ENV\w*|PYENV_\w+")
 
 
@@ -103,7 +103,7 @@ class Keeper:
         return KeptStack(
             python=self._layout.python,
             version=self._layout.version,
-            setup=[_SECRET_VALUE.sub(r'\1="$\1"', scrub(line)) for line in self._settings.setup],
+            setup=list(map(_without_secrets, self._settings.setup)),
             env=keepable(self._settings.env | launched),
             outside=dict(sorted(self._outside.items())),
             trees=self._trees,
@@ -132,6 +132,13 @@ class Keeper:
         self._outside |= library_digests(
             file for file in libraries if not any(map(file.is_relative_to, kept))
         )
+
+
+def _without_secrets(line: str) -> str:
+    """A set-up line that takes each secret from the caller's variable of the same name."""
+    return scrub(
+        _ASSIGNMENT.sub(lambda m: f'{m[1]}="${m[1]}"' if is_secret(*m.groups()) else m[0], line)
+    )
 
 
 def keepable(env: Mapping[str, str]) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from harness.util.credentials import SECRET_NAME
+from harness.util.credentials import is_harmless
 
 _MATTERS = re.compile(
     r"(JAX|XLA|ZE|ZES|ONEAPI|SYCL|XETLA|ONEDNN|DNNL|CCL|NCCL|CUDNN|CUBLAS|OMP|OPENBLAS|MKL)_\w+"
@@ -11,12 +11,13 @@ _MATTERS = re.compile(
     r"|(HIP|ROCR)_VISIBLE_DEVICES|(HSA|MIOPEN|ROCBLAS|HIPBLASLT|RCCL)_\w+|LIBTPU_INIT_ARGS"
     r"|NVIDIA_TF32_OVERRIDE|TF_(XLA|CUDNN|GPU)_\w+|LD_PRELOAD|NUMBA_NUM_THREADS"
 )
-_NEVER = re.compile(rf"JAX_PLATFORM(S|_NAME)|{SECRET_NAME}")
+_NEVER = ("JAX_PLATFORMS", "JAX_PLATFORM_NAME")
 _CHOOSING = re.compile(r"JAX_PLATFORM(S|_NAME)|PJRT_NAMES_AND_LIBRARY_PATHS|HARNESS_\w+")
 
 
 def variables_that_matter(env: Mapping[str, str]) -> dict[str, str]:
-    return {k: env[k] for k in sorted(env) if _MATTERS.fullmatch(k) and not _NEVER.fullmatch(k)}
+    names = (name for name in sorted(env) if _MATTERS.fullmatch(name) and name not in _NEVER)
+    return {name: env[name] for name in names if is_harmless(name, env[name])}
 
 
 def variables_to_carry(env: Mapping[str, str]) -> dict[str, str]:
