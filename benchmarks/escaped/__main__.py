@@ -21,8 +21,8 @@ from benchmarks.escaped.faults import FAULTS, Fault
 from benchmarks.explain.__main__ import WORK as BUILDS
 from benchmarks.explain.__main__ import python_with
 from harness.analysis.known import program_in
+from harness.results.folder import JOURNAL
 from harness.results.run import FAILING, load_run
-from harness.runner.journal import JOURNAL
 from harness.shared.signature import headline
 
 WORK = REPOSITORY / "reports" / "escaped"

@@ -9,7 +9,7 @@ from harness.cli import options
 from harness.config.loading import load_config
 from harness.history.forking import in_parallel
 from harness.history.frames import read_archive
-from harness.history.store import Query, RunStore
+from harness.history.store import History, Query
 from harness.history.tables import history_tables, write_csv_files
 from harness.report.history import history_lines
 from harness.report.history_page import write_history
@@ -51,7 +51,7 @@ def handle(arguments: argparse.Namespace) -> int:
     if not archive.summaries:
         options.show(archive.damaged)
         narrowed = " that match" if arguments.backend or arguments.since else ""
-        found = {past.head.stack.backend for past in RunStore(reports).find(Query())}
+        found = {past.head.stack.backend for past in History(reports).find(Query())}
         if found and arguments.backend and arguments.backend not in found:
             raise InputError(
                 f"No run is on {arguments.backend}. {suggest(arguments.backend, found)}"

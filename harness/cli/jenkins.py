@@ -9,7 +9,7 @@ from harness.cli.baseline import accept_run
 from harness.config.loading import load_config
 from harness.config.plan import make_plan
 from harness.config.settings import Config
-from harness.history.store import RunStore
+from harness.history.store import History
 from harness.jenkins.base_run import find_base
 from harness.jenkins.build_run import run_of_build
 from harness.jenkins.collect import collect
@@ -210,7 +210,7 @@ def handle_pull(arguments: argparse.Namespace) -> int:
 
 def handle_base(arguments: argparse.Namespace) -> int:
     plan = make_plan(load_config(arguments.config), ["preci"], Path.cwd())
-    store = RunStore(arguments.history)
+    store = History(arguments.history)
     base = find_base(store, plan, arguments.backend)
     for error in store.damaged.values():
         options.warn(error)

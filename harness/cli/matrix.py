@@ -1,13 +1,14 @@
 """`harness matrix`."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from harness.analysis.matrix import Matrix, matrix_of
 from harness.cli import options
 from harness.config.loading import load_config
-from harness.history.project import project_of
-from harness.history.store import PastRun, Query, RunStore, stamp_of
+from harness.config.settings import Config
+from harness.history.store import History, PastRun, Query, stamp_of
 from harness.report.matrix import matrix_lines, write_matrix
 from harness.results.run import folder_of, load_run
 from harness.util.errors import InputError
@@ -27,10 +28,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def handle(arguments: argparse.Namespace) -> int:
     config = load_config(arguments.config)
     newest = list(map(_given, arguments.runs))
-    store = RunStore(*(past.folder.parent for past in newest), config.reports.resolve())
-    if not (newest := newest or _latest(store, Query(project=project_of(config)))):
+    store = History.of(config)
+    if not (newest := newest or _latest(store, Query())):
         raise InputError(f"{shown(config.reports)} holds no run. Try `harness run ops features`.")
-    matrices = [_matrix(past, store) for past in newest]
+    matrices = [_matrix(past, config) for past in newest]
     page = write_matrix(matrices, arguments.out or config.reports / "matrix")
     ending = f"The page is {shown(page)}, and matrix.csv is beside it."
     options.show([*matrix_lines(matrices), *store.damaged.values(), ending])
@@ -42,7 +43,7 @@ def _given(path: Path) -> PastRun:
     return PastRun(folder, stamp_of(run, folder), run)
 
 
-def _latest(store: RunStore, query: Query) -> list[PastRun]:
+def _latest(store: History, query: Query) -> list[PastRun]:
     """For each backend, its newest run that had tests."""
     found: dict[str, PastRun] = {}
     for past in store.find(query):
@@ -51,8 +52,9 @@ def _latest(store: RunStore, query: Query) -> list[PastRun]:
     return [found[name] for name in sorted(found)]
 
 
-def _matrix(newest: PastRun, store: RunStore) -> Matrix:
-    stack, project = newest.head.stack, newest.head.request.project
-    query = Query(stack.backend, stack.hardware, project, stack.name, before=newest.stamp)
+def _matrix(newest: PastRun, config: Config) -> Matrix:
+    stack, request = newest.head.stack, newest.head.request
+    store = History.of(replace(request, reports=str(config.reports)), newest.folder)
+    query = Query(stack.backend, stack.hardware, stack.name, before=newest.stamp)
     runs = store.load([newest, *store.find(query)[: MAX_RUNS - 1]])
     return matrix_of(stack, (run for _, run in runs))

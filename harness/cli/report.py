@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness.cli import options
 from harness.config.loading import load_config
-from harness.history.store import Query, RunStore
+from harness.history.store import ANY_PURPOSE, History, Query
 from harness.results.run import folder_of, load_run
 from harness.util.errors import InputError
 from harness.util.files import shown
@@ -19,13 +19,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def handle(arguments: argparse.Namespace) -> int:
     path = arguments.run or _newest(load_config(arguments.config).reports)
-    run = load_run(path)
-    written = republish(run, folder_of(path))
+    load_run(path)  # to refuse a wrong path before a lock is made there
+    run, written = republish(folder_of(path))
     options.show([f"{run.id}: {run.verdict}", *(f"  {shown(file)}" for file in written)])
     return 0
 
 
 def _newest(reports: Path) -> Path:
-    if runs := RunStore(reports).find(Query(routine_only=False)):
+    if runs := History(reports).find(Query(purposes=ANY_PURPOSE)):
         return runs[0].folder
     raise InputError(f"{shown(reports)} holds no run. Name one, or start one with `harness run`.")

@@ -7,6 +7,7 @@ from pathlib import Path
 from harness.cli import options
 from harness.cluster.follow import JobFollower
 from harness.config.loading import load_config
+from harness.history.store import add_to_history
 from harness.report import terminal
 from harness.results.run import EXIT_CODES
 from harness.util.errors import InputError
@@ -68,6 +69,7 @@ def handle(arguments: argparse.Namespace) -> int:
                 options.show(["", *JobFollower(inputs.config, request, folder, print).preview()])
             return 0
         run = start_run(inputs, folder)
+        add_to_history(config.reports, folder)
     run = run if run.request.site else explain_new_faults(run, folder)
     options.show(terminal.summary(run, shown(folder)))
     return EXIT_CODES[run.verdict]

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from harness.analysis.causes import is_machine_fault
 from harness.cli import options
 from harness.config.loading import load_config
-from harness.report.run_page import write_report
 from harness.results.run import folder_of, load_run
 from harness.tickets.markup import Block, markdown, summary
 from harness.tickets.offline import contents_of, write_tickets
@@ -16,6 +15,7 @@ from harness.util.credentials import scrub
 from harness.util.errors import InputError, UnavailableError
 from harness.util.files import shown
 from harness.util.formatting import count
+from harness.workflows.publish import rewrite_report
 
 if TYPE_CHECKING:
     from harness.tickets.filing import Filing
@@ -39,7 +39,7 @@ def handle(arguments: argparse.Namespace) -> int:
     if not jira.url:
         links = write_tickets(run, folder, jira, dry_run=arguments.dry_run)
         if not arguments.dry_run:
-            write_report(run, folder)
+            rewrite_report(folder)
         verb = "Would write" if arguments.dry_run else "Wrote"
         lines = [f"  {shown(folder / link.file)}  {link.title}" for link in links]
         options.show([f"No Jira is configured. {verb} {count(len(links), 'ticket')}.", *lines])
@@ -52,7 +52,7 @@ def handle(arguments: argparse.Namespace) -> int:
         filing = preview_run(run, folder, jira, online=bool(os.environ.get("JIRA_TOKEN")))
     else:
         filing = file_run(run, folder, jira)
-        write_report(run, folder)
+        rewrite_report(folder)
     options.show(map(scrub, _lines(filing, arguments.dry_run)))
     if arguments.bodies:
         updates = ((e.issue, u) for e in filing.ledger.causes.values() for u in e.unsent)

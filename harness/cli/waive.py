@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from harness.cli import options
 from harness.report import facts
-from harness.results.run import DECISIONS, Waiver, folder_of, load_run, save_run
+from harness.results.run import DECISIONS, Waiver, folder_of, load_run
 from harness.util.credentials import scrub
 from harness.util.errors import InputError
 from harness.util.files import shown
 from harness.util.times import now
-from harness.workflows.publish import republish
+from harness.workflows.publish import amend
 
 MAX_TEXT = 2000
 
@@ -34,9 +34,8 @@ def handle(arguments: argparse.Namespace) -> int:
         raise InputError(f"Run {run.id} has no sign-off. Name a finished `harness upgrade`.")
     if run.verdict == "pass":
         raise InputError(f"Upgrade {run.id} was accepted, so there is nothing to waive.")
-    run = replace(run, waiver=Waiver(arguments.by, arguments.reason, now()))
-    save_run(run, folder)
-    republish(run, folder)
+    waiver = Waiver(arguments.by, arguments.reason, now())
+    run = amend(folder, lambda latest: replace(latest, waiver=waiver))
     ending = (
         f"Its answer stays {DECISIONS[run.verdict]}. The sign-off is {shown(folder)}/sign-off.md"
     )

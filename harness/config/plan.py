@@ -1,6 +1,7 @@
 """From targets (tiers, suites, paths and case ids) to what each suite must run."""
 
 import itertools
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -92,6 +93,21 @@ def make_plan(config: Config, targets: Sequence[str], cwd: Path) -> Plan:
             check_paths(suite, config)
     _check_overlaps(list(suites.values()))
     return Plan(suites, tiers)
+
+
+def selection_of(config: Config, targets: Sequence[str], cwd: Path) -> list[str]:
+    """The targets in one spelling: a tier or suite by its name, and a path from the project."""
+
+    def spelling(target: str) -> str:
+        if (name := name_of(target)) in config.tiers or name in config.suites:
+            return name
+        file, separator, test = target.strip().partition("::")
+        if _exists(cwd / next(expanded([file], cwd))):
+            path = cwd / file
+            file = path_id(path.parent.resolve() / path.name, config.root)
+        return os.path.normpath(file) + separator + test
+
+    return sorted(set(map(spelling, targets)))
 
 
 def _check_overlaps(suites: list[Suite]) -> None:

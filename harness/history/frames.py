@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from harness.history.index import OUTCOMES, TIMING_FIELDS, RunSummary, summaries
-from harness.history.store import PastRun, Query, RunStore
+from harness.history.store import History, PastRun, Query
 from harness.results.changes import stack_changes
 from harness.shared.fingerprint import Fingerprint
 
@@ -57,15 +57,17 @@ def machine_of(stack: Fingerprint) -> tuple[str, str, str]:
 
 def read_archive(reports: Path, backend: str, since: str, show: Callable[[str], None]) -> Archive:
     """Read a folder's runs, other than pull requests'."""
-    store, query = RunStore(reports), Query(backend, since=since)
+    store, query = History(reports), Query(backend, since=since)
     routine = store.find(query)
     found = summaries(store, [past for past in routine if past.head.stack.hardware][::-1], show)
     # The Jenkinsfile keeps upgrades/ beside branches/NAME.
-    beside = RunStore(
+    beside = History(
         *[p.with_name("upgrades") for p in reports.parents if p.name == "branches"][:1]
     )
-    others = (past for s in (store, beside) for past in s.find(replace(query, routine_only=False)))
-    upgrades = [past for past in others if past.head.request.role == "upgrade"]
+    others = (
+        past for s in (store, beside) for past in s.find(replace(query, purposes=["upgrade"]))
+    )
+    upgrades = [past for past in others if past.head.request.role != "old"]
     damaged = sorted((store.damaged | beside.damaged).items())
     return Archive(
         found,
@@ -84,7 +86,7 @@ def _runs(past_runs: list[PastRun]) -> pd.DataFrame:
         machine = machine_of(stack)
         changes = "; ".join(stack_changes(last.get(machine, stack), stack))
         last[machine] = stack
-        date, targets = past.stamp.partition(" ")[0], " ".join(sorted(run.request.targets))
+        date, targets = past.stamp.partition(" ")[0], run.series.tier
         rows.append([past.folder.name, date, *machine, targets, run.is_whole, run.verdict, changes])
     columns = ["run", "date", *MACHINE, "targets", "whole", "verdict", "changes"]
     runs = pd.DataFrame(rows, columns=columns)

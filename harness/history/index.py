@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeVar, get_args
 
 from harness.backends import backend_of
 from harness.gate.statistics import typical
-from harness.history.store import PastRun, RunStore
+from harness.history.store import History, PastRun
 from harness.results.run import (
     FAILING,
     FAILING_OR_FLAKY,
@@ -89,7 +89,7 @@ class Detail(NamedTuple):
     script: str = ""
 
 
-def summaries(store: RunStore, runs: list[PastRun], show: ShowProgress) -> list[RunSummary]:
+def summaries(store: History, runs: list[PastRun], show: ShowProgress) -> list[RunSummary]:
     """Summarise each undamaged run."""
 
     def read(database: sqlite3.Connection) -> list[RunSummary]:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from harness.history.store import Query, RunStore
+from harness.history.store import ANY_PURPOSE, History, Query
 from harness.results.run import FAILING
 
 RUNS_READ = 3
@@ -11,12 +11,12 @@ _ORDER_FILE = re.compile(r"@.*orders/\d+-\d+\.txt")
 """In the command that reproduces a failure, the list of the tests that must run before it."""
 
 
-def failed_lately(store: RunStore, query: Query, suites: set[str]) -> list[str]:
+def failed_lately(store: History, query: Query, suites: set[str]) -> list[str]:
     """The ids that failed in one of their suite's last few runs, pull requests included.
 
     A test that fails only after others is left out, because it would pass if it ran first.
     """
-    runs = store.find(replace(query, routine_only=False))
+    runs = store.find(replace(query, purposes=ANY_PURPOSE))
     latest = {
         past.folder: past
         for name in sorted(suites)

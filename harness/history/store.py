@@ -1,21 +1,30 @@
-"""The store of past runs: one or more folders of run folders, and the query that searches them."""
+"""The history of a project: where its past runs are, and the query that searches them."""
 
 import functools
 import logging
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import os
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
+from typing import get_args
 
+from harness.config.settings import Config
+from harness.history.project import project_of
 from harness.results.changes import stack_changes
-from harness.results.run import Run, load_head, load_run
+from harness.results.run import Purpose, Request, Run, Series, load_head, load_run
 from harness.shared.fingerprint import Fingerprint
 from harness.util.errors import InputError
-from harness.util.text import name_of
 from harness.util.times import utc
 
 log = logging.getLogger(__name__)
+
+MERGED: tuple[Purpose, ...] = ("routine", "experiment", "recording")
+"""The purposes of runs that say how a stack in use behaves. The others try a candidate."""
+ANY_PURPOSE: tuple[Purpose, ...] = get_args(Purpose)
+_ELSEWHERE = ".elsewhere"
+"""In the project's folder of runs: each other folder into which --out put a run, one to a line."""
 
 
 @dataclass(frozen=True)
@@ -32,13 +41,10 @@ class Query:
 
     backend: str = ""
     hardware: str = ""
-    project: Sequence[str] = ()
-    """A run from before projects were recorded is of any project."""
     stack_name: str = ""
     same_stack: Fingerprint | None = None
     """Its fingerprint has no change from this one."""
-    same_selection: Run | None = None
-    """It was asked for the same tests, at the same size, seed and x64 setting."""
+    series: Series | None = None
     covers: Sequence[str] | None = None
     """It was asked to run every test in these scopes."""
     seed: int | None = None
@@ -46,49 +52,63 @@ class Query:
     since: str = ""
     before: str = ""
     """`since` and `before` bound its stamp (see `stamp_of`)."""
-    routine_only: bool = True
-    """Pull requests and upgrades are left out."""
+    purposes: Collection[Purpose] = MERGED
 
     def accepts(self, past: PastRun) -> bool:
         run, stack, like = past.head, past.head.stack, self.same_stack
-        project = run.request.project
         return (
             self.backend in ("", stack.backend)
             and self.hardware in ("", stack.hardware)
-            and (not (self.project and project) or any(name in project for name in self.project))
             and self.stack_name in ("", stack.name)
             and self.verdict in ("", run.verdict)
             and self.seed in (None, run.request.seed)
-            and (run.is_routine or not self.routine_only)
+            and run.purpose in self.purposes
             and self.since <= past.stamp
             and (not self.before or past.stamp < self.before)
             and (not like or (like.x64 == stack.x64 and not stack_changes(stack, like)))
-            and (not self.same_selection or _selection(run) == _selection(self.same_selection))
+            and (not self.series or run.series == self.series)
             and (self.covers is None or not run.not_asked(self.covers))
         )
 
 
 def earlier_than(run: Run, folder: Path) -> Query:
-    """The query for routine runs that began earlier, of its project, backend and hardware.
+    """The query for the runs that began earlier on its backend and hardware, candidates aside.
 
     If its backend did not start, the run has no hardware, and the query accepts any.
     """
     # Without the duration, which would let a resumed run find its own first part.
     before = stamp_of(run, folder).rpartition(" ")[0]
-    return Query(run.stack.backend, run.stack.hardware, run.request.project, before=before)
+    return Query(run.stack.backend, run.stack.hardware, before=before)
 
 
-class RunStore:
-    """Finds runs in folders of runs. A damaged run is skipped, and noted in `damaged`."""
+class History:
+    """Finds runs in folders of runs. A damaged run is skipped, and noted in `damaged`.
 
-    def __init__(self, *folders: Path) -> None:
-        self._folders = dict.fromkeys(folders)
+    Given a `project`, it leaves out other projects' runs. One that names none is of any.
+    """
+
+    def __init__(self, *folders: Path, project: Sequence[str] = ()) -> None:
+        self._folders = {folder.resolve(): folder for folder in reversed(folders)}.values()
+        self._project = set(project)
         self.damaged: dict[Path, str] = {}
         """The error of each run's folder that could not be read."""
 
+    @classmethod
+    def of(cls, source: Config | Request, *runs: Path | None) -> "History":
+        """A project's runs, wherever they were written, and those beside the folders `runs`."""
+        folders = [run.parent for run in runs if run]
+        if source.reports:
+            folders += [Path(source.reports), *_elsewhere(Path(source.reports))]
+        project = project_of(source) if isinstance(source, Config) else source.project
+        return cls(*folders, project=project)
+
     def find(self, query: Query) -> list[PastRun]:
         """The runs that the query accepts, newest first."""
-        return [past for past in self._runs if query.accepts(past)]
+        return [past for past in self._runs if self.is_own(past) and query.accepts(past)]
+
+    def is_own(self, past: PastRun) -> bool:
+        theirs = past.head.request.project
+        return not (self._project and theirs and self._project.isdisjoint(theirs))
 
     def load(self, runs: Iterable[PastRun]) -> Iterator[tuple[PastRun, Run]]:
         """Read each run's full record lazily, skipping damaged ones."""
@@ -126,7 +146,19 @@ def stamp_of(run: Run, folder: Path) -> str:
     return f"{started} {run.id or folder.name} {run.duration:012.2f}"
 
 
-def _selection(run: Run) -> tuple[object, ...]:
-    request = run.request
-    targets = {name_of(target).rstrip("/") for target in request.targets}
-    return targets, request.filters, request.benchmarks_only, request.seed, run.size, run.stack.x64
+def add_to_history(reports: Path, run: Path) -> None:
+    """Let `History.of` find a run whose folder is outside the project's folder of runs."""
+    folder = run.parent.resolve()
+    if folder not in (reports.resolve(), *_elsewhere(reports)):
+        with suppress(OSError):  # a project that is read-only has only its baseline to go by
+            reports.mkdir(parents=True, exist_ok=True)
+            with (reports / _ELSEWHERE).open("ab") as file:
+                file.write(bytes(folder) + b"\n")
+
+
+def _elsewhere(reports: Path) -> list[Path]:
+    try:
+        lines = (reports / _ELSEWHERE).read_bytes().splitlines()
+    except OSError:
+        return []
+    return [Path(os.fsdecode(line)) for line in lines if line]

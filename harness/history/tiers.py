@@ -6,11 +6,12 @@ from datetime import datetime
 
 from harness.history.frames import RECENT, machine_of
 from harness.history.store import PastRun
+from harness.results.run import Series
 
 
 @dataclass(frozen=True)
 class TierRuns:
-    """The runs of one selection of tests on one machine."""
+    """The runs of one series; or all upgrades to one stack."""
 
     tier: str
     machine: tuple[str, str, str]
@@ -20,23 +21,22 @@ class TierRuns:
 
 def by_tier(runs: Iterable[PastRun]) -> list[TierRuns]:
     """A run whose backend did not start has no hardware, and joins the run before it."""
-    found: dict[tuple[str, tuple[str, str, str]], list[PastRun]] = {}
-    before: dict[tuple[str, str], tuple[str, str, str]] = {}
+    found: dict[Series, list[PastRun]] = {}
+    before: dict[tuple[str, str, str], Series] = {}
     for past in sorted(runs, key=lambda past: past.stamp):
-        request, stack = past.head.request, past.head.stack
-        machine = machine_of(stack)
-        if stack.hardware:
-            before[stack.backend, stack.name] = before["auto", stack.name] = machine
+        series = past.head.series
+        if past.head.purpose == "upgrade":
+            series = series._replace(tier="upgrade", size="")
+        if series.hardware:
+            for backend in (series.backend, "auto"):
+                before[backend, series.stack, series.tier] = series
         else:
-            machine = before.get((stack.backend, stack.name), machine)
-        words = [
-            *sorted(request.targets),
-            request.filters,
-            "(benchmarks)" * request.benchmarks_only,
-        ]
-        tier = "upgrade" if request.role else " ".join(filter(None, words))
-        found.setdefault((tier, machine), []).append(past)
-    return [TierRuns(tier, machine, runs[::-1]) for (tier, machine), runs in sorted(found.items())]
+            series = before.get((series.backend, series.stack, series.tier), series)
+        found.setdefault(series, []).append(past)
+    return [
+        TierRuns(series.tier, machine_of(runs[0].head.stack), runs[::-1])
+        for series, runs in sorted(found.items())
+    ]
 
 
 def is_recent(past: PastRun, newest: PastRun) -> bool:

@@ -5,17 +5,17 @@ from itertools import takewhile
 from pathlib import Path
 
 from harness.config.plan import Plan
-from harness.history.store import Query, RunStore
+from harness.history.store import MERGED, History, Query
 from harness.results.run import Run
 
 
-def find_base(store: RunStore, plan: Plan, backend: str) -> Path | None:
+def find_base(store: History, plan: Plan, backend: str) -> Path | None:
     """The folder of the newest run that covers the plan on this backend, or None.
 
     Model sizes are part of test ids, so among the runs of that same commit, one at the plan's size
     is preferred.
     """
-    found = store.find(Query(backend, covers=plan.scopes, routine_only=False))
+    found = store.find(Query(backend, covers=plan.scopes, purposes=[*MERGED, "pull request"]))
     runs = store.load(past for past in found if _covers(past.head, plan))
     if (last := next(runs, None)) is None:
         return None
@@ -29,4 +29,4 @@ def find_base(store: RunStore, plan: Plan, backend: str) -> Path | None:
 
 def _covers(run: Run, plan: Plan) -> bool:
     staged = replace(run, suites=[suite for suite in run.suites if not suite.unavailable])
-    return not (run.stopped or run.request.role or staged.not_asked(plan.scopes))
+    return not (run.stopped or staged.not_asked(plan.scopes))

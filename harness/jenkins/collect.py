@@ -4,12 +4,11 @@ import shutil
 from pathlib import Path
 
 from harness.report.terminal import summary
+from harness.results.folder import RunFolder
 from harness.results.run import load_run
 from harness.util.credentials import scrub_file
 from harness.util.errors import InputError
 from harness.util.files import shown, write_text
-
-_SCRATCH = ("installed", ".kept-stacks", ".work")
 
 
 def collect(run: Path, out: Path) -> None:
@@ -18,21 +17,12 @@ def collect(run: Path, out: Path) -> None:
         raise InputError(f"{out} lies inside {run}. Name a run's own folder, and one outside it.")
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} is not empty, so it could pass for this run's. Delete it first.")
-    if run.is_dir():
-        shutil.copytree(run, out, ignore=_unpublished, dirs_exist_ok=True)
+    for name in RunFolder(run).publishable():
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(run / name, out / name)
     for file in filter(Path.is_file, out.glob("**/workers/*/*")):  # raw, if the run was killed
         scrub_file(file)
     write_text(out / "summary.txt", "\n".join(_summary(run, out)).strip() + "\n")
-
-
-def _unpublished(folder: str, names: list[str]) -> list[str]:
-    """The names to skip: links, special files, and the scratch folders that a killed run left."""
-    paths = (Path(folder, name) for name in names)
-    return [
-        path.name
-        for path in paths
-        if path.name in _SCRATCH or path.is_symlink() or not (path.is_file() or path.is_dir())
-    ]
 
 
 def _summary(run: Path, out: Path) -> list[str]:

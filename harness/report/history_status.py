@@ -55,11 +55,18 @@ def status_of(archive: Archive, history: HistoryTables) -> Headline:
     """`history` must not have been narrowed by `-k`."""
     runs = [*(summary.past for summary in archive.summaries), *archive.unstarted]
     newest, finder = max(runs, key=lambda past: past.stamp), FaultFinder(archive)
-    tiers = by_tier([*runs, *archive.upgrades])
-    failures = [f for f in finder.failures(history.tests) if is_recent(f.latest, newest)]
-    slow = finder.slowdowns(history.timings)
+    # Experiments decide only for a project that runs nothing else.
+    has_routine = any(past.head.purpose == "routine" and is_recent(past, newest) for past in runs)
+
+    def decides(past: PastRun) -> bool:
+        return past.head.purpose != "experiment" or not has_routine
+
+    tiers = by_tier([*(p for p in runs if p.head.purpose != "recording"), *archive.upgrades])
+    failures = [f for f in finder.failures(history.tests) if decides(f.latest)]
+    failures = [f for f in failures if is_recent(f.latest, newest)]
+    slow = [f for f in finder.slowdowns(history.timings) if decides(f.latest)]
     reasons = [
-        *_run_reasons(tiers, newest),
+        *_run_reasons([tier for tier in tiers if decides(tier.runs[0])], newest),
         *_fault_reasons(failures, slow, newest),
         *_upgrade_reasons(tiers, newest, finder),
         *_trend_reasons(history),

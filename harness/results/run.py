@@ -1,12 +1,13 @@
 """The run record, results.json: the only thing that reports, history and tickets read."""
 
 import json
+import os
 import shlex
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -27,6 +28,8 @@ _FIX = "Restore it, or write it anew with `harness run --resume`."
 
 Verdict = Literal["pass", "fail", "undecided"]
 TimingVerdict = Literal["pass", "improved", "regression", "inconclusive", "new", "missing"]
+
+Purpose = Literal["routine", "pull request", "experiment", "upgrade", "recording"]
 
 FAILING = frozenset({"failed", "crashed", "timeout"})
 FAILING_OR_FLAKY = FAILING | {"flaky"}
@@ -282,6 +285,10 @@ class Request:
     """The gate's, in place of the tier's."""
     explain: bool = False
     """Its new faults are to be explained once it has its verdict."""
+    recording: bool = False
+    """It times benchmarks for a baseline."""
+    selection: list[str] = field(default_factory=list)
+    """Its targets in one spelling, wherever they were typed: names, and paths from the project."""
 
     @property
     def filters(self) -> str:
@@ -293,6 +300,18 @@ class Request:
     def is_filtered(self) -> bool:
         """Whether it selects only some of its targets' tests."""
         return bool(self.filters or self.benchmarks_only)
+
+
+class Series(NamedTuple):
+    """What runs have in common when each follows on from the last."""
+
+    backend: str
+    hardware: str
+    stack: str
+    x64: bool
+    tier: str
+    """The targets and filters."""
+    size: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -352,9 +371,26 @@ class Run:
         return [path for suite in self.suites for path in suite.paths]
 
     @property
-    def is_routine(self) -> bool:
-        """Whether it tested the team's own stack, and not a pull request or an upgrade."""
-        return not (self.base or self.request.role)
+    def purpose(self) -> Purpose:
+        """Why it was run. An experiment is a run of a stack that flags made, as `--env` does."""
+        request = self.request
+        if request.role:
+            return "upgrade"
+        if request.pull_request or self.base:
+            return "pull request"
+        if request.recording:
+            return "recording"
+        return "experiment" if request.stack in request.stacks else "routine"
+
+    @property
+    def series(self) -> Series:
+        request, stack = self.request, self.stack
+        targets = request.selection or {os.path.normpath(t.strip()) for t in request.targets}
+        words = [*sorted(targets), request.filters]
+        if request.benchmarks_only:
+            words.append("(benchmarks)")
+        tier = " ".join(filter(None, words))
+        return Series(stack.backend, stack.hardware, stack.name, stack.x64, tier, self.size)
 
     @property
     def is_whole(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from harness.history.store import Query, RunStore
+from harness.history.store import ANY_PURPOSE, History, Query
 from harness.shared.ids import file_of
 
 # A piece is a worker's share of what is left, divided by this, so pieces shrink toward the end.
@@ -62,11 +62,11 @@ def divide(groups: Sequence[list[str]], workers: int, durations: Durations) -> l
     return sorted(pieces, key=durations.of_tests, reverse=True)
 
 
-def past_durations(store: RunStore, query: Query, suites: Collection[str]) -> Durations:
+def past_durations(store: History, query: Query, suites: Collection[str]) -> Durations:
     """The tests' durations in the latest runs, back to one that ran each suite whole."""
     seconds: dict[str, float] = {}
     wanted, parts = set(suites), 0
-    for past in store.find(replace(query, routine_only=False)):
+    for past in store.find(replace(query, purposes=ANY_PURPOSE)):
         head = past.head
         if wanted.isdisjoint(suite.name for suite in head.suites):
             continue

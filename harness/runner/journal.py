@@ -2,12 +2,12 @@
 
 import json
 import logging
-import os
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from harness.results import records
+from harness.results.folder import JOURNAL, RunFolder
 from harness.results.run import Request
 from harness.runner.state import RunState
 from harness.util.errors import DiskFullError, InputError
@@ -17,25 +17,6 @@ from harness.util.validation import check_format, load_stored, parse
 
 log = logging.getLogger(__name__)
 
-JOURNAL = "journal.jsonl"
-
-WRITTEN = (
-    *(
-        "workers",
-        "installed",
-        "installed-reference",
-        ".kept-stacks",
-        "logs",
-        "orders",
-        "jobs",
-        "ranks",
-        "figures",
-        "old",
-        "explain",
-    ),
-    *("junit.xml", "pytest-benchmark.json", "report.html", "report.css"),
-    *("summary.md", "sign-off.md"),
-)
 _FIX = "Start a new run."
 
 
@@ -65,11 +46,9 @@ class Journal:
             raise InputError(
                 f"{self.folder} already holds a run. Give --out a new folder, or use --resume."
             )
-        if taken := [name for name in WRITTEN if os.path.lexists(self.folder / name)]:
+        if taken := RunFolder(self.folder).taken():
             self._path.unlink()
-            raise InputError(
-                f"A run would overwrite {self.folder / taken[0]}. Give --out a folder of its own."
-            )
+            raise InputError(f"A run would overwrite {taken}. Give --out a folder of its own.")
         try:
             self.add(records.Header(records.FORMAT, request, now()))
         except DiskFullError:

@@ -9,9 +9,10 @@ import hashlib
 import re
 
 from harness.results import records
+from harness.results.folder import JOURNAL
 from harness.results.records import Attempt, Stage
 from harness.results.run import FAILING
-from harness.runner.journal import JOURNAL, Journal
+from harness.runner.journal import Journal
 from harness.runner.tasks import Task
 from harness.runner.worker import Worker, WorkerContext
 from harness.shared.ids import exit_id, file_of, within

@@ -28,18 +28,18 @@ class EnteredRun:
     causes: list[Cause] = field(default_factory=list)
     """The run's causes that have or get a ticket: any driver cause first, any overflow last."""
     late: bool = False
-    """A newer run of the same targets was filed already."""
+    """A newer run of its series was filed already."""
 
 
 def enter(ledger: Ledger, run: Run, folder: Path, jira: JiraConfig) -> EnteredRun:
     """Update the ledger from a run, and queue its ticket updates. Repeating it changes nothing."""
     stamp = stamp_of(run, folder)
-    series = scrub(" ".join([run.stack.backend, *sorted(run.request.targets)]))
+    series, unmerged = scrub(" ".join(map(str, run.series))), run.purpose == "pull request"
     found = _merged_as_before(find_causes(run, folder), ledger, run.stack.backend)
     parents = parent_of(found, run)
     causes = parents + _capped(ledger, found, run.stack.backend, stamp, jira.max_new)
-    entered = EnteredRun(causes, late=stamp < ledger.latest.get(series, ""))
-    if not entered.late and not run.base:
+    entered = EnteredRun(causes, late=stamp < _latest_filed(ledger, series, run))
+    if not entered.late and not unmerged:
         ledger.latest[series] = stamp
 
     def is_unrecorded(key: str) -> bool:
@@ -48,7 +48,7 @@ def enter(ledger: Ledger, run: Run, folder: Path, jira: JiraConfig) -> EnteredRu
 
     seen = [cause for cause in entered.causes if is_unrecorded(cause.key)]
     # What passes in a pull request may never be merged.
-    others = [] if run.base and not run.upgrade else list(filter(is_unrecorded, ledger.causes))
+    others = [] if unmerged else list(filter(is_unrecorded, ledger.causes))
     evidence = _RunEvidence(run, entered.causes, jira.flaky_passes)
     # Count the run's passes, and report each cause that has none left to wait for as fixed.
     for key in others:
@@ -86,6 +86,12 @@ def enter(ledger: Ledger, run: Run, folder: Path, jira: JiraConfig) -> EnteredRu
             entry.parent = parents[0].key
         _queue(entry, _update(entry, cause, content))
     return entered
+
+
+def _latest_filed(ledger: Ledger, series: str, run: Run) -> str:
+    """The stamp of the series' newest run. Earlier releases' keys hold only backend and targets."""
+    earlier_key = scrub(" ".join([run.stack.backend, *sorted(run.request.targets)]))
+    return ledger.latest.get(series) or ledger.latest.get(earlier_key, "")
 
 
 def _merged_as_before(causes: list[Cause], ledger: Ledger, backend: str) -> list[Cause]:

@@ -15,7 +15,7 @@ from harness.config.settings import Config
 from harness.gate.baseline import Baseline, baseline_path
 from harness.gate.rules import Gate
 from harness.history.lost_tests import unaccepted
-from harness.history.store import PastRun, RunStore, earlier_than
+from harness.history.store import History, PastRun, earlier_than
 from harness.results.changes import stack_changes
 from harness.results.run import Run
 from harness.util.files import shown
@@ -28,7 +28,7 @@ MAX_EARLIER_RUNS = 10
 
 
 def assess(unassessed: Unassessed, inputs: Inputs, criteria: Criteria, folder: Path) -> Run:
-    """Return the finished run. Earlier runs are looked for beside `folder`."""
+    """Return the finished run. `folder` is its own."""
     run = _gated(unassessed, inputs.config, criteria.gate)
     gaps = list(unassessed.gaps)
     if inputs.base:
@@ -114,14 +114,15 @@ def _compared_with_earlier(
     run: Run, inputs: Inputs, baseline: Baseline | None, folder: Path
 ) -> Run:
     """Add the lost tests, and what changed in the stack since the last run like this one."""
-    store, searches = RunStore(folder.parent), inputs.config.searches
+    store, searches = History.of(run.request, folder), inputs.config.searches
     same_stack = replace(earlier_than(run, folder), stack_name=run.stack.name)
-    series = store.find(replace(same_stack, same_selection=run))
+    series = store.find(replace(same_stack, series=run.series))
     unreadable = set(store.damaged)
     if inputs.base and not run.request.benchmarks_only:
         run = replace(run, lost=losses_since_base(run, inputs.base, searches))
     elif not run.request.benchmarks_only:
-        earlier = (whole for _, whole in store.load(series[:MAX_EARLIER_RUNS]))
+        alike = [past for past in series if past.head.request.seed == run.request.seed]
+        earlier = (whole for _, whole in store.load(alike[:MAX_EARLIER_RUNS]))
         run = replace(run, lost=find_losses(run, earlier, searches))
     # Each tier reports a change once, so that its own new failures are laid to it.
     if previous := _previous(series, run) or _previous(store.find(same_stack), run):

@@ -39,7 +39,9 @@ class BaselineChange:
 def time_benchmarks(inputs: Inputs, processes: int) -> tuple[Run, Path]:
     """Time each benchmark in this many processes, and keep the stack. Also returns the folder."""
     folder = new_folder(inputs, "baseline")
-    return start_run(replace(inputs, quota=Quota(processes, keep=True)), folder), folder
+    request = replace(inputs.request, recording=True)
+    inputs = replace(inputs, request=request, quota=Quota(processes, keep=True))
+    return start_run(inputs, folder), folder
 
 
 def record_timings(run: Run, inputs: Inputs, reason: str) -> BaselineChange:

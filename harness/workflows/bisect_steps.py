@@ -11,8 +11,8 @@ from pathlib import Path
 from harness.analysis.causes import error_of, way_of_failing
 from harness.bisection.versions import BaseStack, BuiltVersion
 from harness.results.bisection import Step
+from harness.results.folder import JOURNAL
 from harness.results.run import Benchmark, Case, DerivedStack, Request, Run, load_run
-from harness.runner.journal import JOURNAL
 from harness.shared.ids import own_or_enclosing
 from harness.shared.signature import headline
 from harness.util.errors import UnavailableError

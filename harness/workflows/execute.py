@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import closing
 
 from harness.history.recent_failures import failed_lately
-from harness.history.store import Query, RunStore
+from harness.history.store import History, Query
 from harness.results import records
 from harness.runner.balance import Durations, past_durations
 from harness.runner.device_needs import uncovered
@@ -34,13 +34,13 @@ def execute(
 
     All that they report goes to the journal. Raises StackError when the last device is lost.
     """
-    config, context, gate = inputs.config, prepared.candidate, prepared.criteria.gate
+    context, gate = prepared.candidate, prepared.criteria.gate
     supervisor = Supervisor(context, journal, show, machine)
     workers, jobs = len(machine.slots(context)), inputs.request.jobs
     if workers < jobs:
         journal.add(records.Note(f"--jobs {jobs} became {workers}, one to a device."))
-    stack, store = context.fingerprint, RunStore(journal.folder.parent, config.reports)
-    query = Query(stack.backend, project=inputs.request.project)
+    stack, store = context.fingerprint, History.of(inputs.request, journal.folder)
+    query = Query(stack.backend)
     durations = past_durations(store, query, context.suites) if workers > 1 else Durations({})
     failed = failed_lately(store, query, _reorderable(context))
     if failed:

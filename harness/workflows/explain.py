@@ -6,18 +6,19 @@ import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from harness.analysis.causes import digest, find_causes
 from harness.backends import backend_of
 from harness.config.settings import Config
+from harness.history.store import History, earlier_than
 from harness.report.progress import progress
 from harness.results.causes_file import FOLDER, save_causes, with_saved_causes
 from harness.results.changes import stack_changes
 from harness.results.explanation import Explanation
-from harness.results.run import FAILING, Benchmark, Case, Run, load_run, save_run
+from harness.results.run import FAILING, Benchmark, Case, Run
 from harness.runner.forking import ForkServers
 from harness.runner.journal import Journal
 from harness.runner.nodes import Machine
@@ -36,7 +37,7 @@ from harness.workflows.good_stacks import good_stacks
 from harness.workflows.inputs import Inputs, read_inputs, stored_inputs
 from harness.workflows.kept import scratch_for_kept
 from harness.workflows.prepare import Prepared, prepare
-from harness.workflows.publish import republish
+from harness.workflows.publish import amend
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +59,7 @@ def explain_new_faults(run: Run, folder: Path, most_seconds: float | None = None
     if not run.request.explain or run.stopped or run.verdict == "pass":
         return run
     try:
-        before = _faulty_ids(folder.parent / run.previous) if run.previous else set()
+        before = _faulty_before(run, folder)
         faults = [
             f for f in faults_of(run, folder, MAX_AUTOMATIC) if not (f.cause or f.id in before)
         ]
@@ -75,10 +76,11 @@ def explain_new_faults(run: Run, folder: Path, most_seconds: float | None = None
         return replace(run, notes=[*run.notes, f"Its faults were not explained. {why}"])
 
 
-def _faulty_ids(folder: Path) -> set[str]:
-    with suppress(InputError):
-        return {fault.id for fault in _all_faults(load_run(folder))}
-    return set()
+def _faulty_before(run: Run, folder: Path) -> set[str]:
+    history = History.of(run.request, folder)
+    earlier = history.find(earlier_than(run, folder)) if run.previous else []
+    previous = [past for past in earlier if past.head.id == run.previous][:1]
+    return {fault.id for _, whole in history.load(previous) for fault in _all_faults(whole)}
 
 
 def _all_faults(run: Run) -> list[Fault]:
@@ -127,9 +129,8 @@ def explain(run: Run, folder: Path, faults: Sequence[Fault], budget: float, conf
                 save_causes({fault.id: found}, folder)
                 explained += 1
         finally:
-            run = _with_note(with_saved_causes(run, folder), len(faults) - explained)
-            save_run(run, folder)
-            republish(run, folder)
+            left_over = len(faults) - explained
+            run = amend(folder, lambda now: _with_note(with_saved_causes(now, folder), left_over))
     return run
 
 

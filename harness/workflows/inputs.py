@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.analysis.known import KnownFailure, KnownFailures, all_entries
 from harness.backends.cpu import core_count
 from harness.config.loading import load_config
-from harness.config.plan import Plan, make_plan
+from harness.config.plan import Plan, make_plan, selection_of
 from harness.config.settings import Config
 from harness.gate.baseline import baseline_for, hardware_path, nearest_baselines, timings_before
 from harness.gate.rules import Gate
@@ -57,6 +57,7 @@ def read_inputs(config: Config, request: Request) -> Inputs:
         request,
         project=request.project or project_of(config),
         reports=str(config.reports),
+        selection=selection_of(config, request.targets, Path(request.cwd)),
         pull_request=request.pull_request or bool(request.base) or in_pull_request(),
     )
     config = with_stacks(config, request.stacks)

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from harness.config.plan import make_plan
 from harness.config.settings import Config
-from harness.history.project import project_of
-from harness.history.store import Query, RunStore
+from harness.history.store import ANY_PURPOSE, History, Query
 from harness.results.run import FAILING, Request, load_run
 from harness.shared.ids import exit_id
 from harness.util.errors import InputError
@@ -20,8 +19,8 @@ def last_failed(config: Config, request: Request, out: Path | None, *, keep_seed
     there are none.
     """
     backend = "" if request.backend == "auto" else request.backend
-    store = RunStore(config.reports, *([out.parent] if out else []))
-    runs = store.find(Query(backend, project=project_of(config), routine_only=False))
+    store = History.of(config, out)
+    runs = store.find(Query(backend, purposes=ANY_PURPOSE))
     suites = make_plan(config, request.targets, Path(request.cwd)).suites if request.targets else {}
     runs = [p for p in runs if not suites or any(s.name in suites for s in p.head.suites)]
     if not runs:

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.history.store import Query, RunStore
+from harness.history.store import History, Query
 from harness.report.progress import progress
 from harness.results.records import Stage
 from harness.runner.balance import Durations, past_durations
@@ -45,12 +45,12 @@ def list_cases(inputs: Inputs) -> Listing:
         while tasks := list(filter(_discovers, planner.next_tasks(journal.state))):
             supervisor.run([replace(task, kinds=()) for task in tasks])
     state, stack = journal.state, context.fingerprint
-    query = Query(stack.backend, stack.hardware, inputs.request.project)
+    query = Query(stack.backend, stack.hardware)
     return Listing(
         stack,
         list(state.cases.values()),
         {suite.name: suite.unavailable for suite in state.staged.records if suite.unavailable},
-        past_durations(RunStore(config.reports), query, context.suites),
+        past_durations(History.of(inputs.request), query, context.suites),
     )
 
 

@@ -1,7 +1,6 @@
 """The rule by which old runs and kept wheels are removed. docs/pruning.md states it."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,10 +11,11 @@ from pathlib import Path
 from harness.config.settings import Config
 from harness.gate.baseline import Recording, all_baselines
 from harness.history.project import project_of
-from harness.history.store import PastRun, Query, RunStore
+from harness.history.store import ANY_PURPOSE, MERGED, History, PastRun, Query
 from harness.jenkins import wheels
-from harness.results import bisection, ticket_links
-from harness.runner.journal import JOURNAL, WRITTEN
+from harness.results import bisection
+from harness.results.folder import JOURNAL, RunFolder
+from harness.results.run import Series
 from harness.stack.store import Pruned
 from harness.tickets import ledger
 from harness.util.errors import InputError
@@ -30,8 +30,6 @@ PULL_REQUEST_DAYS = 30
 WHEEL_DAYS = 30
 STACK_DAYS = 90
 
-_OF_A_RUN = {*WRITTEN, JOURNAL, ticket_links.NAME, "results.json", "tickets", ".lock"}
-_OF_A_RUN |= {"summary.txt"}  # in one that was pulled from Jenkins
 # Another checkout, an environment or a store of kept stacks, and a bisection with its steps.
 _NOT_SEARCHED = {".git", "pyvenv.cfg", bisection.NAME}
 
@@ -51,9 +49,9 @@ def plan_pruning(top: Path, config: Config, run_days: int) -> Pruning:
     plan, recordings, project = Pruning(), _recordings(config), project_of(config)
     tested = {d: "a baseline has it" for r in recordings.values() for d in _installed(r)}
     for parent in dict.fromkeys(path.parent for path, mark in folders if mark == "results.json"):
-        store = RunStore(parent)
-        runs = store.find(Query(routine_only=False))
-        own = {past.folder for past in store.find(Query(project=project, routine_only=False))}
+        store = History(parent)
+        runs = store.find(Query(purposes=ANY_PURPOSE))
+        own = {past.folder for past in filter(History(project=project).is_own, runs)}
         ticketed = _ticketed(runs, config.jira.ledger or parent / ledger.NAME)
         needed = _latest([past for past in runs if past.folder in own])
         needed |= dict.fromkeys(ticketed, "an open ticket needs it")
@@ -61,13 +59,20 @@ def plan_pruning(top: Path, config: Config, run_days: int) -> Pruning:
         for past in reversed(runs):
             if past.folder in ticketed:
                 tested |= dict.fromkeys(_installed(past), "an open ticket needs it")
-            days = min(PULL_REQUEST_DAYS, run_days) if _is_pull_request(past) else run_days
+            days = (
+                min(PULL_REQUEST_DAYS, run_days)
+                if past.head.purpose == "pull request"
+                else run_days
+            )
             if past.folder.is_symlink() or not _is_older(_last_active(past), days):
                 continue
-            why = "it is another project's" if past.folder not in own else ""
-            why = why or "a baseline names it" * (past.head.id in recordings)
-            why = why or "it is an upgrade's sign-off" * bool(past.head.request.role)
-            if why := why or needed.get(past.folder) or _foreign(past.folder, _OF_A_RUN):
+            if past.folder not in own:
+                plan.spared[past.folder] = "it is another project's"
+            elif past.head.id in recordings:
+                plan.spared[past.folder] = "a baseline names it"
+            elif past.head.purpose == "upgrade":
+                plan.spared[past.folder] = "it is an upgrade's sign-off"
+            elif why := needed.get(past.folder) or _foreign(RunFolder(past.folder).foreign()):
                 plan.spared[past.folder] = why
             else:
                 plan.runs.append(past.folder)
@@ -99,18 +104,12 @@ def _installed(source: Recording | PastRun) -> list[str]:
     return list((source.head if isinstance(source, PastRun) else source).stack.installed.values())
 
 
-def _is_pull_request(past: PastRun) -> bool:
-    return not past.head.request.role and bool(past.head.request.pull_request or past.head.base)
-
-
 def _series(runs: list[PastRun]) -> list[list[PastRun]]:
-    """The whole, routine runs of each tier on each machine, in the order given."""
-    found: dict[tuple[object, ...], list[PastRun]] = {}
+    """The whole runs of each series, candidates aside, in the order given."""
+    found: dict[Series, list[PastRun]] = {}
     for past in runs:
-        run, stack = past.head, past.head.stack
-        if run.is_routine and run.is_whole and not _is_pull_request(past):
-            key = stack.backend, stack.hardware, stack.name, stack.x64, *sorted(run.request.targets)
-            found.setdefault(key, []).append(past)
+        if past.head.purpose in MERGED and past.head.is_whole:
+            found.setdefault(past.head.series, []).append(past)
     return list(found.values())
 
 
@@ -155,8 +154,7 @@ def _is_older(date: str, days: int) -> bool:
     return "" < utc(date) <= utc((datetime.now(timezone.utc) - timedelta(days=days)).isoformat())
 
 
-def _foreign(folder: Path, own: set[str]) -> str:
-    others = sorted({path.name for path in folder.iterdir()} - own)
+def _foreign(others: list[str]) -> str:
     return f"it holds {others[0]}, which the harness did not write" if others else ""
 
 
@@ -172,9 +170,10 @@ def _plan_wheels(plan: Pruning, folders: list[Path], tested: dict[str, str]) -> 
     for folder, kept in builds.items():
         if not _is_older(kept.date, WHEEL_DAYS):
             continue
-        why = "it is the branch's newest" * (newest[folder.parent] == folder)
+        others = sorted({path.name for path in folder.iterdir()} - {wheels.NAME, *kept.wheels})
+        why = "it is the branch's newest" if newest[folder.parent] == folder else ""
         why = why or next((tested[d] for d in kept.wheels.values() if d in tested), "")
-        if why := why or _foreign(folder, {wheels.NAME, *kept.wheels}):
+        if why := why or _foreign(others):
             plan.spared[folder] = why
         else:
             plan.wheels.append(folder)
@@ -182,15 +181,14 @@ def _plan_wheels(plan: Pruning, folders: list[Path], tested: dict[str, str]) -> 
 
 def remove(plan: Pruning) -> None:
     """Remove the plan's folders. Raises InputError if one cannot be removed."""
-    for folder in (*plan.runs, *plan.wheels):
-        # The record goes last, so that the next call finishes what an interrupted one began.
-        last = ("results.json", wheels.NAME)
+    for folder in plan.runs:
         with writing(folder), suppress(FileNotFoundError):  # another build may be pruning too
-            for path in sorted(folder.iterdir(), key=lambda path: path.name in last):
-                if path.is_dir() and not path.is_symlink():
-                    shutil.rmtree(path)
-                else:
-                    path.unlink()
+            RunFolder(folder).remove()
+    for folder in plan.wheels:
+        with writing(folder), suppress(FileNotFoundError):
+            # The record goes last, so that the next call finishes what an interrupted one began.
+            for path in sorted(folder.iterdir(), key=lambda path: path.name == wheels.NAME):
+                path.unlink()
             folder.rmdir()
 
 

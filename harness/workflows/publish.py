@@ -1,14 +1,15 @@
 """The last step of a run: writes the files that people and other tools read."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from harness.gate.evidence import Evidence
 from harness.report.benchmark_json import benchmark_json
 from harness.report.junit import junit_xml
 from harness.report.run_page import write_report
-from harness.results.run import Run, save_run
-from harness.runner.journal import JOURNAL, read_state
+from harness.results.folder import JOURNAL, RunFolder
+from harness.results.run import Run, load_run, save_run
+from harness.runner.journal import read_state
 from harness.util.files import write_text
 
 BENCHMARK_JSON = "pytest-benchmark.json"
@@ -16,15 +17,34 @@ BENCHMARK_JSON = "pytest-benchmark.json"
 
 def publish(run: Run, evidence: Mapping[str, Evidence], folder: Path) -> None:
     """Write results.json, and then the files that derive from it."""
-    save_run(run, folder)
-    _write_derived(run, evidence, folder)
+    with RunFolder(folder).locked():
+        save_run(run, folder)
+        _write_derived(run, evidence, folder)
 
 
-def republish(run: Run, folder: Path) -> list[Path]:
-    """Write the derived files again, and return them.
+def amend(folder: Path, change: Callable[[Run], Run]) -> Run:
+    """Change a finished run as it is now, which another command may have changed meanwhile."""
+    with RunFolder(folder).locked():
+        save_run(run := change(load_run(folder)), folder)
+        _rewrite_derived(run, folder)
+    return run
 
-    The timings' rounds are only in the journal. Without it, pytest-benchmark.json is left alone.
-    """
+
+def republish(folder: Path) -> tuple[Run, list[Path]]:
+    """Write the derived files again. Returns the run, and those files."""
+    with RunFolder(folder).locked():
+        run = load_run(folder)
+        return run, _rewrite_derived(run, folder)
+
+
+def rewrite_report(folder: Path) -> None:
+    """Write the page and the summaries again, as when the run has gained tickets."""
+    with RunFolder(folder).locked():
+        write_report(load_run(folder), folder)
+
+
+def _rewrite_derived(run: Run, folder: Path) -> list[Path]:
+    """The timings' rounds are only in the journal. Without it, pytest-benchmark.json stays."""
     evidence = read_state(folder)[0].evidence if (folder / JOURNAL).is_file() else {}
     timed = [benchmark.id for benchmark in run.benchmarks if benchmark.verdict != "missing"]
     complete = all(name in evidence and evidence[name].entries for name in timed)

@@ -16,8 +16,9 @@ from harness.cluster.follow import JobFollower
 from harness.report.progress import progress
 from harness.results import records
 from harness.results.causes_file import with_saved_causes
+from harness.results.folder import JOURNAL
 from harness.results.run import Run, load_run
-from harness.runner.journal import JOURNAL, Journal, read_request
+from harness.runner.journal import Journal, read_request
 from harness.runner.nodes import Machine
 from harness.util.errors import DiskFullError, InputError, StackError, UnavailableError
 from harness.util.files import shown

@@ -3,7 +3,7 @@
 import functools
 import time
 
-from harness.history.store import Query, RunStore
+from harness.history.store import History, Query
 from harness.runner.balance import Durations, past_durations
 from harness.runner.journal import Journal
 from harness.util.formatting import count, duration
@@ -51,6 +51,6 @@ class Standing:
     @functools.cached_property
     def _durations(self) -> Durations:
         inputs, journal = self._inputs, self._journal
-        query = Query(journal.state.stacks["stack"].backend, project=inputs.request.project)
-        store = RunStore(journal.folder.parent, inputs.config.reports)
+        query = Query(journal.state.stacks["stack"].backend)
+        store = History.of(inputs.request, journal.folder)
         return past_durations(store, query, inputs.plan.suites)

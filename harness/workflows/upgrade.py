@@ -11,10 +11,11 @@ from harness.config.searches import Searches
 from harness.config.settings import Config
 from harness.history.last_good import last_good_run
 from harness.history.project import project_of
-from harness.history.store import Query, RunStore
+from harness.history.store import History, Query
 from harness.results import records
+from harness.results.folder import JOURNAL, OLD
 from harness.results.run import Request, Run, load_run
-from harness.runner.journal import JOURNAL, Journal
+from harness.runner.journal import Journal
 from harness.runner.worker import LEFT_OUT
 from harness.stack.opening import open_stack
 from harness.stack.probing import probe
@@ -23,7 +24,6 @@ from harness.util.files import shown, write_json
 from harness.workflows.inputs import criteria_from_journal, read_inputs, stored_inputs
 from harness.workflows.run import conclude, resume_run, start_run
 
-OLD_FOLDER = "old"
 MAX_REUSED_RUNS = 5
 
 
@@ -36,14 +36,14 @@ def complete_upgrade(run: Run, folder: Path) -> Run:
         return run
     inputs, started = stored_inputs(run.request), time.monotonic()
     with closing(Journal(folder)) as journal:
-        if (folder / OLD_FOLDER / JOURNAL).is_file():
-            old = resume_run(folder / OLD_FOLDER)
+        if (folder / OLD / JOURNAL).is_file():
+            old = resume_run(folder / OLD)
         else:
             searches = inputs.config.searches
-            passed = _passed_on_both(run, RunStore(folder.parent), searches)
-            write_json(folder / OLD_FOLDER / LEFT_OUT, passed)
+            passed = _passed_on_both(run, History.of(run.request, folder), searches)
+            write_json(folder / OLD / LEFT_OUT, passed)
             old_inputs = read_inputs(inputs.config, _old_request(run, searches))
-            old = start_run(old_inputs, folder / OLD_FOLDER)
+            old = start_run(old_inputs, folder / OLD)
         journal.reload()
         journal.add(records.TimeElapsed(time.monotonic() - started))
         comparisons = _comparisons(run, old, inputs.config.searches)
@@ -82,10 +82,9 @@ def _old_request(new: Run, searches: Searches) -> Request:
     )
 
 
-def _passed_on_both(new: Run, store: RunStore, searches: Searches) -> list[str]:
+def _passed_on_both(new: Run, store: History, searches: Searches) -> list[str]:
     """The tests that passed on the new stack, and in a recent run of the very same old one."""
-    project, seed = new.request.project, new.request.seed
-    alike = store.find(Query(new.stack.backend, project=project, same_stack=new.against, seed=seed))
+    alike = store.find(Query(new.stack.backend, same_stack=new.against, seed=new.request.seed))
     runs = store.load(reversed(alike[:MAX_REUSED_RUNS]))
     before = {case.id: case.outcome for _, run in runs for case in run.cases}
     passed = [case.id for case in new.cases if case.outcome == before.get(case.id) == "passed"]
@@ -103,11 +102,10 @@ def against_recorded_run(
     if given and not os.path.exists(given):  # noqa: PTH110 (pathlib raises on a long name)
         raise InputError(f"--from {given} is no stack and no run. {suggest(given, config.stacks)}")
     if not given:
-        folder = _last_good(
-            request, scopes, config, [config.reports, *([out.parent] if out else [])]
-        )
+        folder = _last_good(request, scopes, config, History.of(config, out), config.reports)
     elif not (folder / "results.json").exists() and any(folder.glob("*/results.json")):
-        folder = _last_good(request, scopes, config, [folder.absolute()])
+        history = History(folder.absolute(), project=project_of(config))
+        folder = _last_good(request, scopes, config, history, folder)
     old = load_run(folder)
     if missing := old.not_asked(scopes):
         raise InputError(
@@ -121,11 +119,13 @@ def against_recorded_run(
     return replace(request, recorded=str(folder.absolute()), size=old.size)
 
 
-def _last_good(request: Request, scopes: list[str], config: Config, folders: list[Path]) -> Path:
+def _last_good(
+    request: Request, scopes: list[str], config: Config, history: History, where: Path
+) -> Path:
     new = probe(open_stack(config, request.stack), request.backend, start=False).fingerprint
-    if found := last_good_run(RunStore(*folders), scopes, new, project_of(config)):
+    if found := last_good_run(history, scopes, new):
         return found.folder
     raise InputError(
-        f"{shown(folders[-1])} holds no run of {' '.join(request.targets[:5])} that passed on "
+        f"{shown(where)} holds no run of {' '.join(request.targets[:5])} that passed on "
         f"{new.backend}. Give --from a stack in the config, or a run's folder."
     )

@@ -8,7 +8,7 @@ from harness.analysis.upgrade import compare_with_old, upgrade_gaps
 from harness.analysis.verdict import with_verdict
 from harness.gate.baseline import Baseline, BaselineEntry, Recording, timings_before
 from harness.history.last_good import last_good_run
-from harness.history.store import RunStore
+from harness.history.store import History
 from harness.results.run import Benchmark, Case, Request, SuiteRecord
 from tests.made_up import SEARCH, SEARCHES, XPU, night, saved, timed
 
@@ -59,7 +59,7 @@ def test_a_baseline_from_after_the_upgrade_is_not_taken_for_the_old_stack():
 def test_the_last_good_run_is_of_this_stack_before_the_upgrade(tmp_path):
     for day, stack in enumerate([XPU, XPU, NEW, replace(XPU, name="next")]):
         saved(tmp_path, night(day, [], stack))
-    assert last_good_run(RunStore(tmp_path), [], NEW).folder.name == "xpu-1"
+    assert last_good_run(History(tmp_path), [], NEW).folder.name == "xpu-1"
 
 
 def finding(seed, kind):

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.split import excess
-from harness.history.store import Query, RunStore
+from harness.history.store import History, Query
 from harness.results.run import Case, Request, Run, SuiteRecord, save_run
 from harness.runner.balance import Durations, divide, past_durations
 from harness.shared.fingerprint import Fingerprint
@@ -44,5 +44,5 @@ def test_durations_come_from_the_latest_runs_on_the_same_backend(tmp_path):
     save(10, "cpu", "", a=50, b=50)
     (tmp_path / "damaged").mkdir()
     (tmp_path / "damaged" / "results.json").write_text("{")
-    durations = past_durations(RunStore(tmp_path), Query("xpu"), ["s"])
+    durations = past_durations(History(tmp_path), Query("xpu"), ["s"])
     assert [durations.of_tests([name]) for name in ("a", "b", "gone")] == [8, 4, 6]

@@ -47,7 +47,8 @@ def test_what_is_old_goes_unless_history_a_baseline_or_a_ticket_needs_it():
     for days in range(500, 510):
         made = run(days, verdict="pass" if days > 501 else "fail")
         stamps[days] = stamp_of(load_run(made), made)
-        write_text(made / "logs/a.log", "")
+        for name in ("logs/a-0123abcd-1.log", "generated/v3-12.py", "generated/search-0.json"):
+            write_text(made / name, "")
     for days in (40, 41, 503, 504, 507, 509):
         wheels(days)
     run(399, request=Request(["weekly"]))
@@ -86,8 +87,11 @@ def test_nothing_goes_that_is_not_the_harnesss_own_or_this_projects():
     write_text(Path("history/checkout/.git"), "")
     wheels(507)
     write_text(MAIN / "wheels/xpu/507/mine.whl", "")
-    before = set(Path().rglob("*"))
     (run(508) / "logs").symlink_to(Path("elsewhere").absolute())
+    inside = ("logs/mine.log", "figures/notes.txt", "explain/fix.py", "old/workers/0001/core")
+    for days, name in enumerate(inside, 510):
+        write_text(run(days) / name, "mine")
+    before = set(Path().rglob("*"))
     code, said = command("prune", "history")
     assert code == 0 and set(Path().rglob("*")) == before
     assert "500: it holds notes.txt, which the harness did not write" in said

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from harness.history.store import Query, RunStore, earlier_than
-from harness.results.run import Request, SuiteRecord
-from tests.made_up import A100, XPU, night, saved
+from harness.history.store import ANY_PURPOSE, History, Query, add_to_history, earlier_than
+from harness.results.run import Case, DerivedStack, Request, SuiteRecord
+from tests.made_up import A100, XPU, command, night, saved
 
 SUITES = [SuiteRecord("ops", ["suites/ops"])]
 RUNS = [
@@ -15,6 +15,7 @@ RUNS = [
     night(2, [], replace(XPU, name="next", hardware="Max 1100"), verdict="fail"),
     night(3, [], replace(XPU, x64=True), request=Request(["nightly"], seed=7)),
     night(4, [], base="xpu-0"),
+    night(5, [], request=Request(["nightly"], pull_request=True)),
 ]
 
 
@@ -22,12 +23,12 @@ RUNS = [
     ("query", "days"),
     [
         (Query(), "3210"),
-        (Query(routine_only=False), "43210"),
+        (Query(purposes=ANY_PURPOSE), "543210"),
         (Query("cuda"), "1"),
         (Query(hardware="Max 1100"), "2"),
         (Query(stack_name="default"), "310"),
         (Query(same_stack=XPU), "0"),
-        (Query(same_selection=RUNS[0]), "20"),
+        (Query(series=RUNS[0].series), "0"),
         (Query(covers=["suites/ops/test_dot.py"]), "0"),
         (Query(seed=7), "3"),
         (Query(verdict="fail"), "2"),
@@ -37,10 +38,33 @@ RUNS = [
 def test_each_field_narrows_the_runs_which_come_newest_first(tmp_path, query, days):
     for run in RUNS:
         saved(tmp_path, run)
-    assert "".join(past.head.id[-1] for past in RunStore(tmp_path).find(query)) == days
+    assert "".join(past.head.id[-1] for past in History(tmp_path).find(query)) == days
 
 
 def test_a_resumed_run_is_not_its_own_earlier_run(tmp_path):
     _, folder = (saved(tmp_path, night(day, [], duration=5)) for day in (0, 1))
-    found = RunStore(tmp_path).find(earlier_than(night(1, [], duration=9), folder))
+    found = History(tmp_path).find(earlier_than(night(1, [], duration=9), folder))
     assert [past.head.id for past in found] == ["xpu-0"]
+
+
+def test_a_run_written_elsewhere_is_in_its_projects_history(tmp_path):
+    reports = tmp_path / "reports"
+    for day, project in enumerate(["mine", "other"]):
+        run = night(day, [], request=Request(["nightly"], project=[project]))
+        add_to_history(reports, saved(tmp_path / f"out-{day}", run))
+    history = History.of(Request([], reports=str(reports), project=["mine"]))
+    assert [past.head.id for past in history.find(Query())] == ["xpu-0"]
+
+
+@pytest.mark.parametrize(
+    ("name", "more"),
+    [
+        ("default", {"pull_request": True}),
+        ("default+env-1", {"stacks": {"default+env-1": DerivedStack("default", env={"A": "1"})}}),
+    ],
+)
+def test_only_routine_runs_turn_history_red(tmp_path, name, more):
+    saved(tmp_path, night(0, [Case("a.py::test", "passed")]))
+    request, failed = Request(["nightly"], stack=name, **more), Case("a.py::test", "failed")
+    saved(tmp_path, night(1, [failed], replace(XPU, name=name), verdict="fail", request=request))
+    assert command("history", tmp_path)[1].startswith("PASS, as of")
