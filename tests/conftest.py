@@ -86,6 +86,7 @@ class Project:
         self.env = inherited | {
             "PYTHONPATH": str(REPOSITORY),
             "XDG_CACHE_HOME": str(folder / "cache"),
+            "XDG_DATA_HOME": str(folder / "data"),
             "TPU_SKIP_MDS_QUERY": "1",
             # Hypothesis's plugin alone would double the time that each worker takes to start.
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
@@ -191,8 +192,9 @@ class Project:
 
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path_factory, monkeypatch):
-    """Keep the commands that run in this process out of the user's cache."""
+    """Keep the commands that run in this process out of the user's cache and store."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
 
 
 @pytest.fixture

@@ -15,7 +15,6 @@ from harness.report import facts
 from harness.report.terminal import opening, table
 from harness.results.run import FAILING_OR_FLAKY, Run, Sample, load_run
 from harness.shared.signature import headline
-from harness.stack.store import Store
 from harness.util.files import shown
 from harness.util.formatting import change, count, duration
 from harness.workflows.baseline import (
@@ -26,7 +25,7 @@ from harness.workflows.baseline import (
     time_benchmarks,
 )
 from harness.workflows.inputs import read_inputs
-from harness.workflows.kept import store_of
+from harness.workflows.kept import store_holding, store_of
 from harness.workflows.prune import STACK_DAYS
 
 
@@ -86,14 +85,16 @@ def handle_record(arguments: argparse.Namespace) -> int:
     outcomes = {case.outcome for case in left_out}
     if outcomes & FAILING_OR_FLAKY:
         return 1
-    return 3 if "not-run" in outcomes or not (good or moved.dropped) else 0
+    return 3 if "not-run" in outcomes or moved.keeping_failed or not (good or moved.dropped) else 0
 
 
 def _later_runs(moved: BaselineChange, config: Config) -> Iterator[str]:
     """What later runs will be compared with, and which stored timings cannot decide alone."""
     if moved.kept and moved.stored:
         yield f"The stack is kept in {shown(config.store)}. Later runs are paired with it."
-    yield from moved.notes
+    yield from (problem.why for problem in moved.not_kept)
+    if moved.keeping_failed:
+        yield "Put that right and record again, or set `keep_stack = false` under [gate]."
     for b in moved.stored.values():
         if (margin := stored_margin(b.samples, b.weights, len(moved.stored))) > b.threshold:
             kept = moved.kept and b.suite in moved.kept.suites
@@ -119,18 +120,20 @@ def accept_run(run: Run, config: Config, reason: str, only: str | None = None) -
     check_acceptable(run, config, reason)
     path = hardware_path(config, run.stack)
     timings = only != "tests"
-    lines, left_out = _accept_timings(run, config, reason.strip()) if timings else ([], [])
+    lines, left_out, whole = (
+        _accept_timings(run, config, reason.strip()) if timings else ([], [], True)
+    )
     if only != "timings" and run.lost:
         accept_losses(accepted_path(path), run, reason.strip())
         lost = count(len(run.lost), "test")
         lines.append(f"Accepted the loss of {lost} in {shown(accepted_path(path))}")
     heading = f"{run.id} ({facts.verdict(run)}): {facts.describe_stack(run.stack)}"
     options.show([heading, *(lines or ["It has nothing to accept."]), *left_out])
-    return 3 if left_out or not lines else 0
+    return 0 if lines and whole else 3
 
 
-def _accept_timings(run: Run, config: Config, reason: str) -> tuple[list[str], list[str]]:
-    """Move the baseline. Returns the lines that say what moved, and what was left out."""
+def _accept_timings(run: Run, config: Config, reason: str) -> tuple[list[str], list[str], bool]:
+    """Move the baseline. Returns what moved, what was left out, and whether all went well."""
     moved = accept_timings(run, config, reason)
     good, rows = moved.stored, []
     for benchmark in run.benchmarks:
@@ -147,14 +150,15 @@ def _accept_timings(run: Run, config: Config, reason: str) -> tuple[list[str], l
     lines += _later_runs(moved, config)
     lines += [f"Dropped {name}: it no longer runs." for name in moved.dropped]
     kept = sorted({b.id for b in run.benchmarks} - good.keys() - set(moved.dropped))
-    return lines, [f"Left out {name}: it gave no timing that can be trusted." for name in kept]
+    left_out = [f"Left out {name}: it gave no timing that can be trusted." for name in kept]
+    return lines, left_out, not (left_out or moved.keeping_failed)
 
 
 def handle_show(arguments: argparse.Namespace) -> int:
     config = load_config(arguments.config)
     lines = []
     for path, baseline in all_baselines(config).items():
-        lines += [shown(path), *_describe(baseline, store_of(config))]
+        lines += [shown(path), *_describe(baseline, config)]
     options.show(lines or [f"{shown(config.baselines)} has none. Use `harness baseline record`."])
     return 0
 
@@ -166,12 +170,13 @@ def handle_prune(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _describe(baseline: Baseline, store: Store) -> Iterator[str]:
+def _describe(baseline: Baseline, config: Config) -> Iterator[str]:
     for key, recording in baseline.recordings.items():
         reason = f": {recording.reason}" if recording.reason else ""
         yield f"  Recorded {recording.date[:10]}{reason}"
         yield f"  {facts.describe_stack(recording.stack)}"
         if recording.kept:
+            store = store_holding(config, store_of(config), recording.kept, may_write=False)
             there = all(store.path(digest).is_dir() for digest in recording.kept.digests)
             yield f"  Its stack is {'kept in' if there else 'missing from'} {shown(store.folder)}"
         rows = [

@@ -13,7 +13,13 @@ from harness.util.credentials import without_secrets
 
 LOG = "job.log"
 
-_ALSO_CARRIED = ("PYTHONPATH", "XDG_CACHE_HOME", "JAX_PLATFORMS", "PJRT_NAMES_AND_LIBRARY_PATHS")
+_ALSO_CARRIED = (
+    "PYTHONPATH",
+    "XDG_CACHE_HOME",
+    "XDG_DATA_HOME",
+    "JAX_PLATFORMS",
+    "PJRT_NAMES_AND_LIBRARY_PATHS",
+)
 
 
 def job_script(site: SiteConfig, root: Path, job: Path, environ: Mapping[str, str]) -> str:

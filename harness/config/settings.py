@@ -28,6 +28,7 @@ from harness.config.values import (
     between,
     matching,
 )
+from harness.util.cache import default_data
 from harness.util.errors import InputError, suggest
 
 T = TypeVar("T")
@@ -192,7 +193,7 @@ class Config(Settings):
     @property
     def store(self) -> Path:
         """The folder of the kept stacks."""
-        return self.gate.store or self.cache / "store"
+        return self.gate.store or default_data() / "store"
 
     def stack(self, name: str) -> StackConfig:
         """The table of this name. Raises InputError if there is none, as `site` does."""

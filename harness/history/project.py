@@ -5,9 +5,7 @@ import re
 from pathlib import Path
 
 from harness.config.settings import Config
-from harness.util import processes
-
-GIT_SECONDS = 60
+from harness.util.git import checkout_of, git
 
 
 def project_of(config: Config) -> list[str]:
@@ -24,17 +22,15 @@ def project_of(config: Config) -> list[str]:
 
 
 def _repository(root: Path) -> list[str]:
-    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
-    if top is None:
+    if (top := checkout_of(root)) is None:
         return []
 
-    def git(*arguments: str) -> list[str]:
-        command = ["git", f"--git-dir={top / '.git'}", *arguments]
-        done = processes.run(command, GIT_SECONDS)
+    def lines(*arguments: str) -> list[str]:
+        done = git("--git-dir=.git", *arguments, cwd=top)
         return done.stdout.splitlines() if done.code == 0 else []
 
-    names = [f"remote {_address(url)}" for url in git("config", "--get", "remote.origin.url")]
-    names += [f"commit {commit}" for commit in git("rev-list", "--max-parents=0", "HEAD")[-1:]]
+    names = [f"remote {_address(url)}" for url in lines("config", "--get", "remote.origin.url")]
+    names += [f"commit {commit}" for commit in lines("rev-list", "--max-parents=0", "HEAD")[-1:]]
     return [f"{name} {root.relative_to(top)}" for name in names]
 
 

@@ -9,13 +9,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.history.project import GIT_SECONDS
 from harness.stack.store import sha256_of
 from harness.stack.wheels import find_wheels
-from harness.util import processes
 from harness.util.cache import build_once, cache_key
 from harness.util.errors import InputError
 from harness.util.files import write_json, writing
+from harness.util.git import checkout_of, git
 from harness.util.times import now
 from harness.util.validation import read_stored
 
@@ -75,8 +74,8 @@ def wheels_with_digests(folder: Path, installed: Mapping[str, str]) -> list[Path
 
 def target_commit(branch: str) -> str:
     """The commit of the target branch that the checkout was merged with, or else is based on."""
-    command = ["git", "merge-base", "HEAD", f"refs/remotes/origin/{branch}"]
-    done = processes.run(command, GIT_SECONDS)
+    top = checkout_of(Path.cwd()) or Path.cwd()
+    done = git("merge-base", "HEAD", f"refs/remotes/origin/{branch}", cwd=top)
     if done.code != 0:
         raise InputError(
             f"git finds no commit that this checkout shares with origin/{branch}. "

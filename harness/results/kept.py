@@ -19,6 +19,9 @@ class Tree:
     """If pip installed it: its packages, as `name==version` with spaces between."""
     site: bool = False
     """It was a site-packages folder, whose .pth files Python reads."""
+    needed: list[str] | None = None
+    """The files in it that git ignores or that look private, and were kept for being loaded as
+    code. None if it holds every file of its origins."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,19 @@ class KeptSuite:
     settings: str = ""
     """pytest's settings file, from the suite's root if it lies there; or ''."""
     env: dict[str, str] = field(default_factory=dict)
+    all_env: Digest | None = None
+    """As a KeptStack's."""
+    left_out: list[str] = field(default_factory=list)
+    """The data files that its benchmarks read, and that git ignores. They are not in `source`."""
+
+
+@dataclass(frozen=True)
+class NotKept:
+    """Why a run that was to keep its stack did not."""
+
+    why: str
+    failed: bool = True
+    """False for a pull request, or a stack with a wrapper, which are never kept."""
 
 
 @dataclass(frozen=True)
@@ -38,13 +54,20 @@ class KeptStack:
     """The path of the interpreter, which is not kept."""
     version: Annotated[str, Field(pattern=r"^\d+\.\d+$")]
     setup: list[str]
+    """Lines to run again. Only earlier releases kept those, in place of what they leave."""
     env: dict[str, str]
-    """The variables that the config or a launcher script set."""
+    """The harmless ones of the variables that the config, its set-up or a launcher script set."""
     outside: dict[str, str]
     """The digest of the interpreter, and of each library that was loaded and is not kept."""
     trees: dict[Digest, Tree]
     """Those of the libraries."""
     suites: dict[str, KeptSuite]
+    all_env: Digest | None = None
+    """The name in the store of all those variables, secrets aside, if some are not harmless."""
+    unset: list[str] = field(default_factory=list)
+    """The caller's variables that its set-up removed."""
+    root: str = ""
+    """The project's folder, where the variables may point."""
 
     @property
     def digests(self) -> set[str]:

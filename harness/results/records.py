@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 
 from typing_extensions import dataclass_transform
 
-from harness.results.kept import KeptStack
+from harness.results.kept import KeptStack, NotKept
 from harness.results.run import FAILING, Pair, Request, Sample, SuiteRecord
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.messages import CaseKind, Outcome, Timing
@@ -204,6 +204,10 @@ class StackKept(Record, tag="kept"):
     """The run has put its own stack in the store."""
 
     stack: KeptStack
+
+
+class StackNotKept(Record, tag="not-kept"):
+    problem: NotKept
 
 
 class CandidateUntimed(Record, tag="timed-elsewhere"):

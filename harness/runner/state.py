@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from harness.gate.evidence import Evidence, sample_of
 from harness.results import records
-from harness.results.kept import KeptStack
+from harness.results.kept import KeptStack, NotKept
 from harness.results.records import Attempt, StackRole
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.ids import within
@@ -47,6 +47,7 @@ class RunState:
         self.recordings: dict[str, str] = {}
         """The recording of the baseline that each benchmark is compared with."""
         self.kept: KeptStack | None = None
+        self.not_kept: list[NotKept] = []
         self.reference_benchmarks: set[str] = set()
         self.primitives: dict[str, set[str]] = defaultdict(set)
         self.sources: dict[str, str] = {}
@@ -84,6 +85,7 @@ class RunState:
                 self._withdraw_failures(worker, message)
             case records.Requeued():
                 self._forget_not_run()
+                self.not_kept.clear()
             case records.FilesListed(suite, files):
                 self.files[suite].update(dict.fromkeys(files))
             case records.CasesFound(suite, tests):
@@ -121,6 +123,9 @@ class RunState:
                     self.evidence[name].outside_changes |= dict.fromkeys(changes)
             case records.StackKept(kept_stack):
                 self.kept = kept_stack
+            case records.StackNotKept(problem):
+                self.not_kept.append(problem)
+                self.notes[problem.why] = None
             case records.ReferenceUntimed(name, outcome, why, measure):
                 self.evidence[name].untimed[measure].append((outcome, why))
             case records.CandidateUntimed(name):

@@ -15,7 +15,9 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from harness.shared.private_files import looks_private
 from harness.stack.store import files_under
+from harness.util import git
 
 _NOT_KEPT = re.compile(
     # The installer's records, pip itself, and the harness, which is lent to every stack.
@@ -24,6 +26,7 @@ _NOT_KEPT = re.compile(
     # What leads to the live folder of an editable install.
     r"|__editable__[^/]*|[^/]*editable[^/]*\.pth|[^/]+\.egg-link"
 )
+_CODE = re.compile(r"\.(py|so(\.\d+)*)$")
 
 
 def site_path(version: str) -> str:
@@ -83,6 +86,16 @@ def copied_files(origins: Mapping[str, str], root: Path) -> dict[str, str]:
         source = root / origin
         files |= dict(files_under(source, f"{path}/") if source.is_dir() else {path: str(source)})
     return {p: f for p, f in files.items() if not _NOT_KEPT.fullmatch(p.split("/", 3)[-1])}
+
+
+def unfit_to_keep(files: Mapping[str, str]) -> set[str]:
+    """The paths of a tree of copied files that git ignores, or that are data and look private."""
+    ignored = git.ignored(files.values())
+    return {
+        path
+        for path, file in files.items()
+        if file in ignored or (not _CODE.search(path) and looks_private(path))
+    }
 
 
 def import_path(module: str, file: str) -> str:

@@ -6,24 +6,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.backends import MASK_VARIABLES
 from harness.config.plan import Suite
-from harness.config.settings import StackConfig
 from harness.results.kept import KeptStack, KeptSuite, Tree
 from harness.shared.messages import Layout, Loaded
-from harness.stack import contents
+from harness.stack import contents, kept_variables
 from harness.stack.decoding import decode
 from harness.stack.opening import SHELLS_OWN, Stack, boot_command
 from harness.stack.outside import library_digests
 from harness.stack.store import Store
-from harness.util import processes
-from harness.util.credentials import is_secret, scrub
+from harness.util import git, processes
 from harness.util.errors import UnavailableError
 from harness.util.files import shown
 
 LAYOUT_SECONDS = 120
 
-_ASSIGNMENT = re.compile(r"""(\w+)=((?:"[^"]*"|'[^']*'|[^\s;&|])+)""")
 _PYTHONS_OWN = re.compile(r"HARNESS_\w+|PYTHON(PATH|HOME)|LC_CTYPE|PATH|VIRTUAL_ENV\w*|PYENV_\w+")
 
 
@@ -46,8 +42,8 @@ class SuiteUse:
 class Keeper:
     """Keeps one stack. Each method raises UnavailableError if it cannot."""
 
-    def __init__(self, store: Store, stack: Stack, settings: StackConfig, root: Path) -> None:
-        self._store, self._stack, self._settings, self._root = store, stack, settings, root
+    def __init__(self, store: Store, stack: Stack, root: Path) -> None:
+        self._store, self._stack, self._root = store, stack, root
         self._trees: dict[str, Tree] = {}
         self._installed: dict[Path, str] = {}
         self._suites: dict[str, KeptSuite] = {}
@@ -74,8 +70,15 @@ class Keeper:
         origins |= {i.name: i for folder in installed for i in contents.editable_records(folder)}
         if use.plugin and not any(map((plugin := Path(use.plugin)).is_relative_to, installed)):
             origins[f"pjrt-library/{plugin.name}"] = plugin
-        source = self._store.put({path: str(root / path) for path in use.sources})
-        libraries = [self._add_modules(origins, layout.version)] if origins else []
+        code = _loaded_code(use)
+        ignored = git.ignored(str(root / path) for path in use.sources)
+        left_out = [
+            path
+            for path in use.sources
+            if str(root / path) in ignored and (root / path).resolve() not in code
+        ]
+        source = self._store.put({p: str(root / p) for p in set(use.sources) - set(left_out)})
+        libraries = [self._add_modules(origins, layout.version, code)] if origins else []
         for folder in folders:
             if folder == root:
                 libraries.append(source)
@@ -83,8 +86,9 @@ class Keeper:
                 libraries.append(self._add_installed(folder, layout.version, folder in sites))
         found = next((Path(loaded.settings) for loaded in use.loaded if loaded.settings), None)
         settings = shown(found, suite.root) if found and found.is_file() else ""
+        env, all_env = kept_variables.record(suite.settings.env, self._store)
         self._suites[suite.name] = KeptSuite(
-            source, libraries, settings, keepable(suite.settings.env)
+            source, libraries, settings, env, all_env, sorted(left_out)
         )
         self._note_outside(use, [*installed, *origins.values()])
         given = use.env
@@ -100,14 +104,27 @@ class Keeper:
             for name, value in self._launched.items()
             if not (SHELLS_OWN.fullmatch(name) or _PYTHONS_OWN.fullmatch(name))
         }
+        stack = self._stack
+        env, all_env = kept_variables.record(
+            kept_variables.left_by_setup(stack) | launched, self._store
+        )
+        unset = (name for name in stack.inherited if name not in stack.env)
         return KeptStack(
             python=self._layout.python,
             version=self._layout.version,
-            setup=list(map(_without_secrets, self._settings.setup)),
-            env=keepable(self._settings.env | launched),
+            setup=[],
+            env=env,
             outside=dict(sorted(self._outside.items())),
             trees=self._trees,
             suites=self._suites,
+            all_env=all_env,
+            unset=sorted(
+                name
+                for name in unset
+                if name.isidentifier()
+                and not (SHELLS_OWN.fullmatch(name) or name.startswith("HARNESS_"))
+            ),
+            root=str(self._root),
         )
 
     def _add_installed(self, folder: Path, version: str, site: bool) -> str:
@@ -118,11 +135,17 @@ class Keeper:
             self._installed[folder] = digest
         return self._installed[folder]
 
-    def _add_modules(self, found: Mapping[str, Path], version: str) -> str:
+    def _add_modules(self, found: Mapping[str, Path], version: str, code: set[Path]) -> str:
         site = contents.site_path(version)
         origins = {f"{site}/{path}": shown(origin, self._root) for path, origin in found.items()}
-        digest = self._store.put(contents.copied_files(origins, self._root))
-        self._trees[digest] = Tree(origins)
+        files = contents.copied_files(origins, self._root)
+        unfit = contents.unfit_to_keep(files)
+        needed = sorted(
+            path for path in unfit if Path(files[path]).resolve() in code or ".dist-info/" in path
+        )
+        left_out = unfit - set(needed)
+        digest = self._store.put({p: file for p, file in files.items() if p not in left_out})
+        self._trees[digest] = Tree(origins, needed=needed)
         return digest
 
     def _note_outside(self, use: SuiteUse, kept: list[Path]) -> None:
@@ -134,22 +157,6 @@ class Keeper:
         )
 
 
-def _without_secrets(line: str) -> str:
-    """A set-up line that takes each secret from the caller's variable of the same name."""
-    return scrub(
-        _ASSIGNMENT.sub(lambda m: f'{m[1]}="${m[1]}"' if is_secret(*m.groups()) else m[0], line)
-    )
-
-
-def keepable(env: Mapping[str, str]) -> dict[str, str]:
-    """The variables that are no secret, choose no device, and are not replaced by the trees."""
-    return {
-        name: value
-        for name, value in env.items()
-        if not (is_secret(name, value) or name in (*MASK_VARIABLES, "PYTHONPATH"))
-    }
-
-
 def layout_of(python: str, env: Mapping[str, str], cwd: Path | None = None) -> Layout:
     """Where a Python imports from. Raises UnavailableError."""
     with tempfile.NamedTemporaryFile("r") as output:
@@ -159,6 +166,14 @@ def layout_of(python: str, env: Mapping[str, str], cwd: Path | None = None) -> L
             raise UnavailableError(f"its Python did not say where it is: {done.last_error}")
         layout: Layout = decode(output.read())
     return layout
+
+
+def _loaded_code(use: SuiteUse) -> set[Path]:
+    """The real paths of the modules, native libraries and pytest settings that were loaded."""
+    files = [*map(str, use.files), use.plugin]
+    for loaded in use.loaded:
+        files += [*loaded.modules.values(), *loaded.libraries, loaded.settings]
+    return {Path(file).resolve() for file in files if file}
 
 
 def _module_origins(use: SuiteUse, installed: Sequence[Path]) -> dict[str, Path]:
@@ -183,4 +198,7 @@ def _module_origins(use: SuiteUse, installed: Sequence[Path]) -> dict[str, Path]
         elif holds_tests or file.name == "conftest.py":
             raise UnavailableError(f"{file} lies outside the project's folder")
         origins[str(path.parent if is_package else path)] = file.parent if is_package else file
-    return origins
+    # A lone module may load a library from beside itself.
+    beside = {origin.parent for origin in origins.values() if origin.is_file()}
+    libraries = (Path(file) for loaded in use.loaded for file in loaded.libraries)
+    return {file.name: file for file in libraries if file.parent in beside} | origins

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
@@ -44,6 +44,8 @@ class Stack:
     """The stack's folders that their libraries would find, were they installed in it."""
     own_variables: frozenset[str] = frozenset()
     """The names of those that its config gives, or that its set-up lines change."""
+    inherited: Mapping[str, str] = field(default_factory=dict)
+    """The caller's variables, before those changes."""
     variables: Callable[[Mapping[str, str]], dict[str, str]] | None = None
     """A kept stack is in no config. This makes its `env` from that of a cluster's node."""
     backends: Sequence[BackendDefinition] = ()
@@ -119,7 +121,15 @@ def open_stack(config: Config, name: str, environ: Mapping[str, str] | None = No
         relay = ["/usr/bin/env", *needed, *boot_command(python, "harness.worker.relay")]
         wrapper = replace(wrapper, relay=relay)
     backends = [backend.definition(key, root) for key, backend in config.backends.items()]
-    return Stack(name, python, env, own_variables=own, backends=backends, wrapper=wrapper)
+    return Stack(
+        name,
+        python,
+        env,
+        own_variables=own,
+        inherited=inherited,
+        backends=backends,
+        wrapper=wrapper,
+    )
 
 
 def _find_python(

@@ -2,10 +2,9 @@
 
 import contextlib
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 
-from harness.results.kept import KeptStack
+from harness.results.kept import KeptStack, Tree
 from harness.stack import contents
 from harness.stack.opening import Stack
 from harness.stack.requirements import PIP_SECONDS, pip_install
@@ -23,7 +22,7 @@ def rebuild(store: Store, kept: KeptStack, digest: str, today: Stack, root: Path
     tree = kept.trees[digest]
     where = ", ".join(list(tree.origins.values())[:3])
     with contextlib.suppress(OSError, UnavailableError):
-        if store.put(_files_at(tree.origins, kept.version, root), digest) == digest:
+        if store.put(_files_at(tree, kept.version, root), digest) == digest:
             return
     if not tree.requirements:
         raise UnavailableError(f"{where} has changed, and is in no package index")
@@ -35,10 +34,12 @@ def rebuild(store: Store, kept: KeptStack, digest: str, today: Stack, root: Path
             )
 
 
-def _files_at(origins: Mapping[str, str], version: str, root: Path) -> dict[str, str]:
-    if folder := origins.get(contents.site_path(version)):
+def _files_at(tree: Tree, version: str, root: Path) -> dict[str, str]:
+    if folder := tree.origins.get(contents.site_path(version)):
         return contents.installed_files(root / folder, version)
-    return contents.copied_files(origins, root)
+    files = contents.copied_files(tree.origins, root)
+    left_out = set() if tree.needed is None else contents.unfit_to_keep(files) - set(tree.needed)
+    return {path: file for path, file in files.items() if path not in left_out}
 
 
 def _install(kept: KeptStack, digest: str, today: Stack, scratch: Path) -> Path:

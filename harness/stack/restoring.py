@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,69 +14,18 @@ from harness.shared.digests import file_digest
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.messages import Loaded
 from harness.stack.contents import import_path, site_path
-from harness.stack.keeping import LAYOUT_SECONDS, keepable
-from harness.stack.opening import Stack, anchored, environment_after
+from harness.stack.keeping import LAYOUT_SECONDS
+from harness.stack.kept_variables import NAME, KeptVariables, keepable, moved_root
+from harness.stack.opening import Stack
 from harness.stack.outside import library_changes
 from harness.stack.rpaths import folders_in_rpaths
 from harness.stack.store import Store, files_under
-from harness.stack.variables import variables_that_matter
 from harness.util import processes
 from harness.util.credentials import is_secret
 from harness.util.errors import UnavailableError
 
-NAME = "kept"
-
 # Today's copies of these would change how the kept source is imported.
 _NEVER_LINKED = ("conftest.py", "__init__.py", "sitecustomize.py", "__pycache__")
-
-
-@dataclass(frozen=True)
-class KeptVariables:
-    """Makes a kept stack's environment from a caller's, here or on a cluster's node."""
-
-    setup: list[str]
-    declared: dict[str, str]
-    fingerprinted: dict[str, str]
-    todays: dict[str, str]
-    """What is never kept, from the stack under test: its secrets, and its choice of devices."""
-    moved: dict[str, str]
-    """For each folder that was kept, its copy in the store."""
-    fallback_libraries: list[str]
-    root: Path
-
-    def __call__(self, environ: Mapping[str, str]) -> dict[str, str]:
-        """Raises StackError if the set-up lines end the shell."""
-        # A line that activates an environment may fail by now, and is no longer needed.
-        lines = [f"{{ {line}\n}} || true" for line in self.setup if line]
-        env = environment_after(NAME, lines, self.todays | self.declared, environ, self.root)
-        for name in (*keepable(variables_that_matter(env)), "PYTHONPATH", "PYTHONHOME"):
-            env.pop(name, None)
-        env = anchored(env | self.fingerprinted | self.declared | self.todays, self.root)
-        for name in (*self.fingerprinted, *self.declared, "PATH", "LD_LIBRARY_PATH"):
-            if name in env:
-                env[name] = self._into_store(name, env[name])
-        if self.fallback_libraries:
-            folders = filter(None, [env.get("LD_LIBRARY_PATH"), *self.fallback_libraries])
-            env["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
-        return env
-
-    def kept_copy(self, path: str) -> str:
-        """Where a file or folder is in the store; or if it was not kept, the path itself."""
-        for origin in sorted(self.moved, key=len, reverse=True):
-            if Path(path).is_relative_to(origin):
-                copy = Path(self.moved[origin], Path(path).relative_to(origin))
-                if copy.exists():
-                    return str(copy)
-        return path
-
-    def _into_store(self, name: str, value: str) -> str:
-        """Point each path at its kept copy. A search path goes on to the live folder."""
-
-        def kept(match: re.Match[str]) -> str:
-            copy, both = self.kept_copy(match[0]), name in ("PATH", "LD_LIBRARY_PATH")
-            return os.pathsep.join(dict.fromkeys([copy, match[0]])) if both else copy
-
-        return re.sub(r"(?<![^\s:=,])/[^\s:,]+", kept, value)
 
 
 @dataclass(frozen=True)
@@ -148,6 +97,7 @@ def restore(
 def kept_variables(
     store: Store, kept: KeptStack, recorded: Fingerprint, today: Stack, root: Path
 ) -> KeptVariables:
+    """`kept.env` must hold all that was recorded, and not only what is harmless."""
     moved, fallbacks, site = {}, [], site_path(kept.version)
     for digest, tree in kept.trees.items():
         for path, origin in tree.origins.items():
@@ -169,8 +119,21 @@ def kept_variables(
         for name, value in today.env.items()
         if name in today.own_variables and (name in masks or is_secret(name, value))
     }
-    fingerprinted = keepable(recorded.env)
-    return KeptVariables(kept.setup, kept.env, fingerprinted, todays, moved, fallbacks, root)
+    declared, fingerprinted = (
+        {name: moved_root(value, kept.root, root) for name, value in keepable(env).items()}
+        for env in (kept.env, recorded.env)
+    )
+    for name, value in declared.items():  # such as a job's scratch folder
+        is_gone = re.fullmatch(r"/[^\s:]+", value) and not os.path.exists(value)  # noqa: PTH110
+        if (
+            is_gone
+            and name in today.own_variables
+            and not any(map(Path(value).is_relative_to, moved))
+        ):
+            todays[name] = today.env[name]
+    return KeptVariables(
+        kept.setup, declared, fingerprinted, todays, moved, fallbacks, root, kept.unset
+    )
 
 
 def interpreter_for(kept: KeptStack, today: Stack) -> str:
@@ -191,6 +154,7 @@ def copy_source(tree: Path, live: Path, copy: Path) -> None:
     copy.mkdir(parents=True)
     for path, file in files_under(tree):
         (copy / path).parent.mkdir(parents=True, exist_ok=True)
+        (copy / path).touch(Path(file).stat().st_mode & 0o777 | 0o200)
         shutil.copyfile(file, copy / path)
     for folder in [copy, *filter(Path.is_dir, copy.rglob("*"))]:
         for entry in (live / folder.relative_to(copy)).glob("*"):

@@ -1,5 +1,6 @@
 """Stages someone else's tests in the cache, from git or from a checkout on disk."""
 
+import functools
 import os
 import re
 import shutil
@@ -17,6 +18,7 @@ from harness.util.cache import build_once, cache_key, scratch_folder
 from harness.util.credentials import scrub
 from harness.util.errors import InputError, UnavailableError
 from harness.util.files import located, read_text, write_text
+from harness.util.git import git as run_git
 
 ANSWER_SECONDS = 8
 FETCH_SECONDS = 1800
@@ -33,12 +35,7 @@ class Source:
     """For the run record: where it came from, the commit and the patch."""
 
 
-def git(*arguments: str, cwd: Path, timeout: float = FETCH_SECONDS) -> processes.Finished:
-    """Run git on `cwd` alone: never on a repository above it or named by the environment."""
-    local = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
-    env = {key: value for key, value in os.environ.items() if key not in local}
-    env.update(GIT_TERMINAL_PROMPT="0", GIT_CEILING_DIRECTORIES=str(cwd.parent), LC_ALL="C")
-    return processes.run(["git", "-c", "core.autocrlf=false", *arguments], timeout, env, cwd)
+git = functools.partial(run_git, timeout=FETCH_SECONDS)
 
 
 def stage_source(suite: Suite, config: Config, jax: str, *, refresh: bool = False) -> Source:

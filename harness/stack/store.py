@@ -3,14 +3,19 @@
     v1/objects/AB/REST   each distinct file once, named by its SHA-256
     v1/trees/DIGEST/     a folder of hard links to those, named by a digest of all that it holds
     v1/used/DIGEST       touched when a run uses that tree
+    v1/claims/DIGEST/    a file for each folder of baselines that has named that tree
+    v1/variables/DIGEST  the values of a stack's variables, which only their owner can read
 
 Nothing is linked to a file outside the store. Each name appears whole, by a rename, or not at all.
 """
 
 import contextlib
+import functools
 import hashlib
+import json
 import os
 import shutil
+import tempfile
 import time
 import uuid
 from collections import Counter
@@ -20,10 +25,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.util.cache import build_once, cache_key
-from harness.util.errors import InputError, UnavailableError
+from harness.util.errors import HarnessError, InputError, UnavailableError
+from harness.util.files import write_json
+from harness.util.validation import read_stored
 
 THREADS = 4
 DAY_SECONDS = 86_400
+FORMAT = 1
+_PUBLIC = 0o444
 
 Files = Mapping[str, str]
 """For each path in a tree, the file that has its content."""
@@ -37,14 +46,34 @@ class Pruned:
     """The bytes that removing them frees."""
 
 
+@dataclass(frozen=True)
+class Claim:
+    """Says whose baselines may name a tree. One with no project is an unknown owner's."""
+
+    baselines: str = ""
+    project: tuple[str, ...] = ()
+    format: int = FORMAT
+
+
+@dataclass(frozen=True)
+class _Variables:
+    values: dict[str, str]
+    format: int = FORMAT
+
+
 class Store:
-    def __init__(self, folder: Path, cache: Path) -> None:
-        """`cache` is this machine's own folder, for bytecode and for what has been checked."""
+    def __init__(self, folder: Path, cache: Path, claim: Claim | None = None) -> None:
+        """`cache` is this machine's own folder, for bytecode and for what has been checked.
+
+        `claim` is left on each tree that is added or used.
+        """
         self.folder = folder
+        self._claim = claim
         self.bytecode = cache / "bytecode"
         self._checked = cache / "checked"
-        self._objects, self._trees, self._used = (
-            folder.resolve() / "v1" / name for name in ("objects", "trees", "used")
+        self._objects, self._trees, self._used, self._claims, self._variables = (
+            folder.resolve() / "v1" / name
+            for name in ("objects", "trees", "used", "claims", "variables")
         )
 
     def path(self, digest: str) -> Path:
@@ -61,10 +90,11 @@ class Store:
                 digest = _tree_digest(names)
                 if expected not in (None, digest):
                     return digest
-                if repairing:
-                    self._remove(digest)
                 self.mark_used([digest])
-                self._build(digest, files, names, repairing)
+                modes = _modes(files)
+                if repairing or self._is_more_readable(digest, modes):
+                    self._remove(digest)
+                self._build(digest, files, names, modes, repairing)
                 if not self.problem(digest):
                     return digest
         except InputError:
@@ -73,28 +103,58 @@ class Store:
             raise UnavailableError(f"{error.filename or self.folder}: {error.strerror}") from error
         raise UnavailableError("its files changed while they were being copied")
 
-    def _build(self, digest: str, files: Files, names: Mapping[str, str], repairing: bool) -> None:
+    def _is_more_readable(self, digest: str, modes: Mapping[str, int]) -> bool:
+        private = {
+            self.path(digest) / path: mode for path, mode in modes.items() if _PUBLIC & ~mode
+        }
+        return any(
+            file.exists() and file.stat().st_mode & _PUBLIC & ~mode
+            for file, mode in private.items()
+        )
+
+    def _build(
+        self,
+        digest: str,
+        files: Files,
+        names: Mapping[str, str],
+        modes: Mapping[str, int],
+        repairing: bool,
+    ) -> None:
         def fill(draft: Path) -> None:
             for folder in {path.rpartition("/")[0] for path in files}:
                 (draft / folder).mkdir(parents=True, exist_ok=True)
             for path, name in names.items():
-                stored = self._objects / name[:2] / name[2:]
+                mode = modes[path]
+                ending = f"-{mode:o}-{os.getuid()}" if _PUBLIC & ~mode else ""
+                stored = self._objects / name[:2] / (name[2:] + ending)
                 if repairing or not stored.exists():
-                    self._copy_in(files[path], stored)
+                    _copy_in(files[path], stored, mode)
                 try:
                     os.link(stored, draft / path)
                 except OSError:  # another user's, too many links, or pruned this moment
-                    shutil.copy(files[path], draft / path)
+                    _copy_in(files[path], draft / path, mode)
 
         hide_from_pytest(self._trees.parent)
         build_once(self.path(digest), fill)
 
-    def _copy_in(self, source: str, stored: Path) -> None:
-        stored.parent.mkdir(parents=True, exist_ok=True)
-        draft = stored.with_name(f".{uuid.uuid4().hex}")
-        shutil.copyfile(source, draft)
-        draft.chmod(0o555 if stored.name.endswith("x") else 0o444)
-        draft.replace(stored)
+    def put_variables(self, values: Mapping[str, str]) -> str:
+        """Add these values, and return their digest. Raises UnavailableError."""
+        digest = variables_digest(values)
+        try:
+            with tempfile.NamedTemporaryFile("w") as file:
+                json.dump(vars(_Variables(dict(values))), file)
+                file.flush()
+                _copy_in(file.name, self._variables / digest, 0o400)
+        except OSError as error:
+            raise UnavailableError(f"{self.folder}: {error.strerror}") from error
+        return digest
+
+    def variables(self, digest: str) -> dict[str, str] | None:
+        """The values with this digest, or None if they are absent, damaged or another user's."""
+        try:
+            return read_stored(_Variables, self._variables / digest, FORMAT, "").values
+        except InputError:
+            return None
 
     def problem(self, digest: str) -> str:
         """`absent` or `damaged`; or '' if the tree holds exactly what its digest says.
@@ -121,11 +181,40 @@ class Store:
         return ""
 
     def mark_used(self, digests: Iterable[str]) -> None:
-        with contextlib.suppress(OSError):  # a store that is mounted read-only still serves
+        with contextlib.suppress(OSError, HarnessError):  # a read-only store still serves
             self._used.mkdir(parents=True, exist_ok=True)
             for digest in digests:
+                self._leave_claim(digest)
                 (self._used / digest).unlink(missing_ok=True)  # it may be another user's
                 (self._used / digest).touch()
+
+    def _leave_claim(self, digest: str) -> None:
+        if self._claim is None:
+            return
+        folder = self._claims / digest
+        claims = [self._claim]
+        if self.path(digest).is_dir() and not folder.is_dir():  # an earlier release kept it
+            claims.insert(0, Claim())
+        for claim in claims:
+            if not (file := folder / cache_key(claim.baselines)).exists():
+                write_json(file, claim)
+
+    def claims(self) -> dict[str, dict[Path, Claim]]:
+        """For each tree, its claims by their files."""
+
+        def read(file: Path) -> Claim:
+            try:
+                return read_stored(Claim, file, FORMAT, "")
+            except InputError:
+                return Claim()
+
+        folders = {tree.name: self._claims / tree.name for tree in self._trees.glob("[!.]*")}
+        return {
+            digest: {file: read(file) for file in folder.glob("[!.]*")}
+            if folder.is_dir()
+            else {folder: Claim()}
+            for digest, folder in folders.items()
+        }
 
     def prune(self, days: float, spared: Collection[str], *, dry_run: bool) -> Pruned:
         """Remove the trees that are not `spared`, and that no run has used for this many days."""
@@ -137,6 +226,8 @@ class Store:
             return pruned
         for digest in old:
             self._remove(digest)
+            (self._used / digest).unlink(missing_ok=True)
+            shutil.rmtree(self._claims / digest, ignore_errors=True)
         for draft in self._trees.glob(".*"):  # of a writer that was killed
             if _days_old(draft) > 1:
                 shutil.rmtree(draft, ignore_errors=True)
@@ -158,12 +249,52 @@ class Store:
             tree.rename(trash)
         for folder in (trash, self.bytecode_of(tree)):
             shutil.rmtree(folder, ignore_errors=True)
-        for file in (self._used / digest, self._checked / cache_key(tree)):
-            file.unlink(missing_ok=True)
+        (self._checked / cache_key(tree)).unlink(missing_ok=True)
 
     def bytecode_of(self, folder: Path) -> Path:
         """Where a kept stack's Python puts the bytecode of a folder's modules."""
         return self.bytecode / folder.relative_to(folder.anchor)
+
+
+def variables_digest(values: Mapping[str, str]) -> str:
+    """Baselines store it, so it must never change. It is slow, to hinder guessing the values."""
+    text = json.dumps(dict(values), sort_keys=True).encode()
+    return _slow_digest(text)
+
+
+@functools.cache
+def _slow_digest(text: bytes) -> str:
+    return hashlib.pbkdf2_hmac("sha256", text, b"jax-harness variables", 100_000).hex()[:32]
+
+
+def _copy_in(source: str, stored: Path, mode: int) -> None:
+    stored.parent.mkdir(parents=True, exist_ok=True)
+    draft = stored.with_name(f".{uuid.uuid4().hex}")
+    draft.touch(0o600)
+    shutil.copyfile(source, draft)
+    if not mode & 0o004 and draft.stat().st_gid != Path(source).stat().st_gid:
+        mode &= 0o700
+    draft.chmod(mode)
+    draft.replace(stored)
+
+
+def _modes(files: Files) -> dict[str, int]:
+    """The mode of each file's copy: readable by no more users than it is, within its tree."""
+
+    @functools.cache
+    def readers(folder: str, source: str) -> int:
+        above, _, name = folder.rpartition("/")
+        if not name or name != Path(source).name:
+            return _PUBLIC
+        may_enter = (Path(source).stat().st_mode & 0o111) << 2
+        return may_enter & readers(above, str(Path(source).parent))
+
+    modes = {}
+    for path, file in files.items():
+        mode = os.stat(file).st_mode  # noqa: PTH116
+        read = 0o400 | (mode & readers(path.rpartition("/")[0], file.rpartition("/")[0]))
+        modes[path] = read | (read >> 2) if mode & 0o100 else read
+    return modes
 
 
 def hide_from_pytest(folder: Path) -> None:

@@ -8,7 +8,8 @@ from pathlib import Path
 from harness.analysis.group_search import curing_sets
 from harness.backends import MASK_VARIABLES
 from harness.stack.contents import link_packages
-from harness.stack.keeping import keepable, layout_of
+from harness.stack.keeping import layout_of
+from harness.stack.kept_variables import keepable
 from harness.triage.symptoms import Symptom
 from harness.triage.trials import Setting, Trials
 from harness.util.errors import UnavailableError

@@ -12,15 +12,16 @@ from pathlib import Path
 
 from harness.backends import MASK_VARIABLES, platform_env
 from harness.backends.plugin import LIBRARIES_VARIABLE
-from harness.config.settings import PACKAGE
+from harness.config.settings import BUNDLED, PACKAGE
 from harness.shared.ids import function_of
 from harness.shared.programs import Program
-from harness.stack.keeping import keepable
+from harness.stack.kept_variables import harmless
 from harness.triage.inquiry import Inquiry
 from harness.triage.programs import Culprit
 from harness.triage.standalone import NotAloneError, standalone_test
 from harness.triage.trials import Setting, Trial
-from harness.util import processes
+from harness.util import git, processes
+from harness.util.credentials import scrub
 from harness.util.files import write_text
 
 MIN_RATIO = 1.3
@@ -89,10 +90,15 @@ def _timed_bodies(
 
 def _own_code(inquiry: Inquiry, trial: Trial, field: str) -> str:
     case_id = inquiry.trials.case_id
-    file = inquiry.bad.context.suites[inquiry.trials.suite].path_of(case_id)
-    function = function_of(case_id).partition("::")[2]
+    suite = inquiry.bad.context.suites[inquiry.trials.suite]
+    file, function = suite.path_of(case_id), function_of(case_id).partition("::")[2]
+    # A script is attached to tickets, so it may hold no file of the user's that git ignores.
+    others = (BUNDLED / "suites", suite.root) if suite.settings.outside else (BUNDLED / "suites",)
+    own = [f for f in (str(file), *trial.imported) if not any(map(Path(f).is_relative_to, others))]
+    if str(file) in (ignored := git.ignored(own)):
+        return ""
     try:
-        return standalone_test(file, function, trial.parameters, trial.imported, field)
+        return standalone_test(file, function, trial.parameters, trial.imported, field, ignored)
     except (NotAloneError, SyntaxError, OSError, UnicodeError, RecursionError):
         return ""
 
@@ -127,7 +133,7 @@ def _header(inquiry: Inquiry, program: Program | None) -> str:
     )
     own = {k: v for k, v in stack.env.items() if k not in MASK_VARIABLES and "CACHE" not in k}
     shared = {k: v for k, v in own.items() if good is None or good.env.get(k) == v}
-    suite = keepable(context.suites[inquiry.trials.suite].settings.env)
+    suite = harmless(context.suites[inquiry.trials.suite].settings.env)
     flags = [shared.pop("XLA_FLAGS", ""), suite.pop("XLA_FLAGS", "")]
     if program and program.devices > 1:
         flags.append(f"--xla_force_host_platform_device_count={program.devices}")
@@ -178,7 +184,7 @@ def _fails_alike(done: processes.Finished, first: Trial) -> bool:
 
 def _keep(inquiry: Inquiry, script: str) -> None:
     inquiry.script = str(Path(f"{inquiry.files}.py"))
-    write_text(inquiry.run_folder / inquiry.script, script)
+    write_text(inquiry.run_folder / inquiry.script, scrub(script))
     other = "the good stack" if inquiry.good else "the first cure"
     passes = f", and passed with {other}" * (inquiry.well is not None)
     inquiry.evidence.append(f"The script was run: it failed on this stack{passes}.")

@@ -2,7 +2,7 @@
 
 import ast
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 _INSTALLED_WITH_JAX = {"jax", "jaxlib", "numpy", "scipy", "ml_dtypes", "opt_einsum"}
@@ -46,11 +46,17 @@ class NotAloneError(Exception):
 
 
 def standalone_test(
-    file: Path, function: str, parameters: Mapping[str, str], imported: Sequence[str], field: str
+    file: Path,
+    function: str,
+    parameters: Mapping[str, str],
+    imported: Sequence[str],
+    field: str,
+    withheld: Collection[str] = (),
 ) -> str:
     """The code that calls one test, after `import os`. `field` is what a benchmark is to measure.
 
-    `imported` are the files of the project that it imported. Raises NotAloneError.
+    `imported` are the files of the project that it imported. Raises NotAloneError, also if it
+    needs one of the files `withheld`.
     """
     text = file.read_text(encoding="utf-8-sig")
     body = ast.parse(text).body
@@ -62,6 +68,8 @@ def standalone_test(
     lines, ending = text.splitlines(), "\n".join([*dict.fromkeys(setup), call])
     kept = _needed([_without_marks(node) for node in body], ast.parse(ending))
     modules = dict(_modules(kept, imported, set()))
+    if any(private.endswith(f"/{name}") for private in withheld for name in modules):
+        raise NotAloneError
     parts = [_source(node, lines) for node in kept]
     embedded = "".join(f"    {name!r}: {_quoted(code)},\n" for name, code in modules.items())
     start = f"\nMODULES = {{\n{embedded}}}{_MODULES}" * bool(modules)

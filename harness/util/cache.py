@@ -14,6 +14,12 @@ def default_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jax-harness"
 
 
+def default_data() -> Path:
+    """The user's folder for what cannot be built again, and so belongs in no cache."""
+    home = os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share"
+    return Path(home).absolute() / "jax-harness"
+
+
 def cache_key(*parts: object) -> str:
     """A digest of `parts`. Journals and cache folders store it, so it must never change."""
     return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:16]

@@ -26,7 +26,7 @@ _HARMLESS_NAME = re.compile(
     r"|MKL|HIP|ROCR|HSA|MIOPEN|ROCBLAS|HIPBLASLT|RCCL|TF_(XLA|CUDNN|GPU|CPP)|LD|LC)_\w+"
     r"|LIBTPU_INIT_ARGS|NVIDIA_TF32_OVERRIDE|NUMBA_NUM_THREADS|LANG|PATH|PYTHONPATH"
 )
-_SWITCH = re.compile(r"|\d{1,3}|true|false|on|off|yes|no", re.I)
+_SWITCH = re.compile(r"|\d{1,3}(\.\d{1,3})?|true|false|on|off|yes|no", re.I)
 # Anything shorter would be found in innocent text.
 _SHORTEST = 6
 _SHORTEST_PART = 4

@@ -5,17 +5,20 @@ import re
 import site
 import sys
 import sysconfig
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from harness.shared.digests import file_digest
 from harness.shared.messages import Loaded
+from harness.shared.private_files import looks_private
 
 _HARNESS = Path(__file__).parents[1]
 _MAPS = Path("/proc/self/maps")
-_PRIVATE = re.compile(r"(^|/)(\.|__pycache__/)|token\b|secret|passw|credential|\.(pem|key)$", re.I)
 MAX_DATA_BYTES = 256 << 20
+LINK_DEPTH = 3
+"""How many folders below the root are searched for links, such as Bazel's `bazel-bin`."""
 
 
 class SourceFiles:
@@ -57,17 +60,31 @@ class SourceFiles:
                 file = os.path.abspath(arguments[0])  # noqa: PTH100
                 read = not arguments[2] & (os.O_WRONLY | os.O_RDWR)
                 self._opened[file] = read and self._opened.get(file, True)
+            elif event == "ctypes.dlopen" and os.sep in str(arguments[0]):
+                self._opened[os.path.abspath(arguments[0])] = True  # noqa: PTH100
 
         sys.addaudithook(hook)
 
     def add_opened(self) -> None:
-        """Add the data files and native libraries under the root, other than private or huge."""
-        for file in [*(f for f, read in list(self._opened.items()) if read), *_mapped()]:
+        """Add the data files and native libraries under the root, but no private or huge data."""
+        mapped = _mapped()
+        libraries = set(mapped)
+        for link in _links_under(self._root, LINK_DEPTH):
+            target = os.path.realpath(link)
+            behind = (
+                file
+                for file in filter(self._is_uninstalled, mapped)
+                if f"{file}/".startswith(f"{target}/")
+            )
+            libraries.update(link + file.removeprefix(target) for file in behind)
+        read = [file for file, only_read in list(self._opened.items()) if only_read]
+        data = [file for file in read if not looks_private(file.removeprefix(self._root))]
+        for file in [*data, *libraries]:
             ours = file.startswith(self._root) and not file.startswith(self._run_folder)
-            if ours and not _PRIVATE.search(file.removeprefix(self._root)):
-                path = Path(file)
-                if path.is_file() and path.stat().st_size <= MAX_DATA_BYTES:
-                    self.add(file)
+            if not (ours and Path(file).is_file()) or "/__pycache__/" in file:
+                continue
+            if file in libraries or Path(file).stat().st_size <= MAX_DATA_BYTES:
+                self.add(file)
 
     def take_new(self) -> dict[str, str]:
         """The digest of each file that was added or imported since the last call."""
@@ -104,6 +121,21 @@ class SourceFiles:
                 if file := file_of_module(sys.modules.get(name)):
                     self.add(os.path.abspath(file))  # noqa: PTH100 (links stay as they are)
             self._modules = names
+
+
+def _links_under(folder: str, depth: int) -> Iterator[str]:
+    """The symbolic links in a folder, outside hidden folders, Python environments and runs."""
+    try:
+        entries = [entry for entry in os.scandir(folder) if not entry.name.startswith(".")]
+    except OSError:
+        return
+    if any(entry.name in ("pyvenv.cfg", "journal.jsonl") for entry in entries):
+        return
+    for entry in entries:
+        if entry.is_symlink():
+            yield entry.path
+        elif depth and entry.is_dir():
+            yield from _links_under(entry.path, depth - 1)
 
 
 def _mapped() -> set[str]:

@@ -14,7 +14,7 @@ from harness.gate.baseline import (
     update_baseline,
 )
 from harness.history.lost_tests import accepted_path, load_accepted
-from harness.results.kept import KeptStack
+from harness.results.kept import KeptStack, NotKept
 from harness.results.run import Benchmark, Run
 from harness.runner.measuring import Quota
 from harness.shared.ids import within
@@ -32,8 +32,11 @@ class BaselineChange:
     dropped: list[str]
     """The benchmarks that no longer exist."""
     kept: KeptStack | None
-    notes: list[str]
-    """Why the stack was not kept."""
+    not_kept: list[NotKept]
+
+    @property
+    def keeping_failed(self) -> bool:
+        return any(problem.failed for problem in self.not_kept)
 
 
 def time_benchmarks(inputs: Inputs, processes: int) -> tuple[Run, Path]:
@@ -68,7 +71,7 @@ def accept_timings(run: Run, config: Config, reason: str) -> BaselineChange:
     Raises StackError if that fails, and InputError if this machine no longer has the run's stack.
     """
     missing = {benchmark.id for benchmark in run.benchmarks if benchmark.verdict == "missing"}
-    usable, again, notes = _usable(run), None, []
+    usable, again, not_kept = _usable(run), None, []
     if lacking := [b.id for b in run.benchmarks if b.id not in missing and b.id not in usable]:
         # The kept source must hold every benchmark's files, so then all must run.
         names = [*lacking, *usable] if config.gate.keep_stack else lacking
@@ -77,21 +80,23 @@ def accept_timings(run: Run, config: Config, reason: str) -> BaselineChange:
         try:
             again = _measure_again(run, list(usable), config, 1)
         except (InputError, StackError):
-            notes = [f"{NOT_KEPT}: this machine no longer has the run's stack and source."]
+            why = f"{NOT_KEPT}: this machine no longer has the run's stack and source."
+            not_kept = [NotKept(why)]
     if again:
         for b in again.benchmarks:  # it has listed all that they read
             if b.id in usable and b.sources:
                 usable[b.id] = replace(usable[b.id], sources=b.sources, suite=b.suite)
-        usable, notes = _usable(again) | usable, _not_kept(again)
+        usable, not_kept = _usable(again) | usable, _not_kept(again)
 
     def vanished(name: str, _: BaselineEntry) -> bool:
         return name in missing and _is_gone(name, run)
 
-    return _store(run, usable, config, reason, vanished, again.kept if again else None, notes)
+    return _store(run, usable, config, reason, vanished, again.kept if again else None, not_kept)
 
 
-def _not_kept(run: Run) -> list[str]:
-    return [note for note in run.notes if note.startswith(NOT_KEPT)]
+def _not_kept(run: Run) -> list[NotKept]:
+    notes = [note for note in run.notes if note.startswith(NOT_KEPT)]
+    return [NotKept(note, not (run.request.pull_request or "wrapper" in note)) for note in notes]
 
 
 def _store(
@@ -101,12 +106,12 @@ def _store(
     reason: str,
     vanished: Callable[[str, BaselineEntry], bool],
     kept: KeptStack | None,
-    notes: list[str],
+    not_kept: list[NotKept],
 ) -> BaselineChange:
     path = baseline_path(config, run.stack)
     recording = Recording(run.started, reason, replace(run.stack, host=""), kept)
     dropped = update_baseline(path, run.id, recording, list(timed.values()), vanished)
-    return BaselineChange(path, timed, dropped, kept, notes)
+    return BaselineChange(path, timed, dropped, kept, not_kept)
 
 
 def _usable(run: Run) -> dict[str, Benchmark]:

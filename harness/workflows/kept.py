@@ -11,9 +11,10 @@ from pathlib import Path
 from harness.config.plan import Suite
 from harness.config.settings import BUNDLED, Config
 from harness.gate.baseline import Baseline, BaselineEntry, Recording, all_baselines
+from harness.history.project import project_of
 from harness.results import records
 from harness.results.changes import driver_changes
-from harness.results.kept import KeptSuite
+from harness.results.kept import KeptStack, KeptSuite, NotKept
 from harness.runner.journal import Journal
 from harness.runner.measuring import timed_benchmarks
 from harness.runner.references import Reference, References
@@ -21,10 +22,16 @@ from harness.runner.worker import WorkerContext, worker_environment
 from harness.shared.digests import file_digest
 from harness.shared.ids import file_of
 from harness.stack import restoring
-from harness.stack.keeping import Keeper, SuiteUse, keepable
+from harness.stack.keeping import Keeper, SuiteUse
+from harness.stack.kept_variables import (
+    is_as_recorded,
+    keepable,
+    left_by_setup,
+    recorded,
+)
 from harness.stack.opening import open_stack
 from harness.stack.rebuilding import rebuild
-from harness.stack.store import Store, hide_from_pytest
+from harness.stack.store import Claim, Store, files_under, hide_from_pytest
 from harness.util.errors import InputError, StackError, UnavailableError
 from harness.util.files import shown
 from harness.util.formatting import count
@@ -35,7 +42,24 @@ _SCRATCH = ".kept-stacks"
 
 
 def store_of(config: Config) -> Store:
-    return Store(config.store, config.cache)
+    claim = Claim(str(config.baselines), tuple(project_of(config)))
+    return Store(config.store, config.cache, claim)
+
+
+def store_holding(config: Config, store: Store, kept: KeptStack, *, may_write: bool) -> Store:
+    """The store that has a stack. Earlier releases kept stacks in the cache, by default.
+
+    If it may, it first copies such a stack to `store`, where deleting the cache cannot lose it.
+    """
+    former = Store(config.cache / "store", config.cache)
+
+    def only_there() -> list[str]:
+        return [d for d in kept.digests if former.path(d).is_dir() and not store.path(d).is_dir()]
+
+    for digest in only_there() if may_write else []:
+        with suppress(UnavailableError):
+            store.put(dict(files_under(former.path(digest))), digest)
+    return former if only_there() else store
 
 
 @contextmanager
@@ -45,7 +69,10 @@ def scratch_for_kept(config: Config, run: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        for folder in (run / _SCRATCH, store_of(config).bytecode_of(run.resolve())):
+        for folder in (
+            run / _SCRATCH,
+            Store(config.store, config.cache).bytecode_of(run.resolve()),
+        ):
             shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -124,7 +151,9 @@ def _edited(
         counts = file.startswith("suites/") or not bundled
         if counts and file_digest(str(suite.root / file)) != digest:
             return file
-    return f"suites.{suite.name}.env" if kept and kept.env != keepable(suite.settings.env) else ""
+    if kept and not is_as_recorded(suite.settings.env, kept.env, kept.all_env):
+        return f"suites.{suite.name}.env"
+    return ""
 
 
 class _Opener:
@@ -133,7 +162,7 @@ class _Opener:
     def __init__(self, inputs: Inputs, candidate: WorkerContext, scratch: Path) -> None:
         self._inputs, self._candidate, self._scratch = inputs, candidate, scratch
         self._store = store_of(inputs.config)
-        self._problems: dict[str, str] = {}
+        self._problems: dict[Path, str] = {}
         self._opened = 0
 
     def open(
@@ -144,29 +173,39 @@ class _Opener:
         Raises UnavailableError if the store lacks it, and StackError if its set-up fails.
         """
         assert recording.kept
-        stack, store, today = recording.kept, self._store, self._candidate.stack
-        self._require([digest for digest in kept.libraries if digest != kept.source])
-        self._require([kept.source] * edited)  # if it is not, today's is the same
-        if not self._inputs.request.pull_request:
+        config, today = self._inputs.config, self._candidate.stack
+        may_write = not self._inputs.request.pull_request
+        store = store_holding(config, self._store, recording.kept, may_write=may_write)
+        self._require(store, [digest for digest in kept.libraries if digest != kept.source])
+        self._require(store, [kept.source] if edited else [])  # if it is not, today's is the same
+        stack = recording.kept
+        stack_env = recorded(stack.env, stack.all_env, store, left_by_setup(today))
+        suite_env = recorded(kept.env, kept.all_env, store, suite.settings.env)
+        if stack_env is None or suite_env is None:
+            raise UnavailableError(
+                f"its variables have changed, and the old ones cannot be read in {store.folder}"
+            )
+        stack = replace(stack, env=stack_env)
+        if may_write:
             store.mark_used(stack.digests)
-        root = self._inputs.config.root
-        variables = restoring.kept_variables(store, stack, recording.stack, today, root)
-        env, python = variables(self._inputs.environ), restoring.interpreter_for(stack, today)
+        variables = restoring.kept_variables(store, stack, recording.stack, today, config.root)
+        python = restoring.interpreter_for(stack, today)
         fingerprint = recording.stack
-        if own := fingerprint.definition:
-            own = replace(own, library=variables.kept_copy(own.library))
-            fingerprint = replace(fingerprint, definition=own)
+        if definition := fingerprint.definition:
+            definition = replace(definition, library=variables.kept_copy(definition.library))
+            fingerprint = replace(fingerprint, definition=definition)
         self._opened += 1
         folder = self._scratch / str(self._opened)
         hide_from_pytest(self._scratch)
 
         def reference(runs: Suite, label: str) -> Reference:
+            own = replace(variables, source=(str(suite.root), runs.root))
             restored = restoring.restore(
                 store,
                 stack,
                 kept,
-                variables,
-                env,
+                own,
+                own(self._inputs.environ),
                 python=python,
                 source=runs.root,
                 live=suite.root,
@@ -182,12 +221,12 @@ class _Opener:
             return Reference(context, restored)
 
         new = reference(suite, "with-todays-source")
-        if self._problem(kept.source):
+        if self._problem(store, kept.source):
             return new, new
         copy = folder / "source" / suite.root.name
         restoring.copy_source(store.path(kept.source), suite.root, copy)
         unkept = suite.settings.env.keys() - keepable(suite.settings.env).keys() - {"PYTHONPATH"}
-        suite_env = kept.env | {name: suite.settings.env[name] for name in unkept}
+        suite_env = suite_env | {name: suite.settings.env[name] for name in unkept}
         old = replace(
             suite,
             root=copy,
@@ -196,16 +235,17 @@ class _Opener:
         )
         return reference(old, "with-its-source"), new
 
-    def _problem(self, digest: str) -> str:
-        if digest not in self._problems:
-            self._problems[digest] = self._store.problem(digest)
-        return self._problems[digest]
+    def _problem(self, store: Store, digest: str) -> str:
+        if (tree := store.path(digest)) not in self._problems:
+            self._problems[tree] = store.problem(digest)
+        return self._problems[tree]
 
-    def _require(self, digests: list[str]) -> None:
-        for problem in filter(None, map(self._problem, digests)):
-            raise UnavailableError(
-                f"it is {problem} in {self._store.folder}. `harness fetch` may rebuild it"
-            )
+    def _require(self, store: Store, digests: list[str]) -> None:
+        for digest in digests:
+            if problem := self._problem(store, digest):
+                raise UnavailableError(
+                    f"it is {problem} in {store.folder}. `harness fetch` may rebuild it"
+                )
 
 
 def keep_stack(
@@ -214,10 +254,11 @@ def keep_stack(
     """Put the stack under test in the store, with the source of the benchmarks that it timed."""
     config, state = inputs.config, journal.state
     if inputs.request.pull_request:
-        journal.add(records.Note(f"{NOT_KEPT}: a pull request only reads the store."))
+        why = f"{NOT_KEPT}: a pull request only reads the store."
+        journal.add(records.StackNotKept(NotKept(why, failed=False)))
         return
     show("keeping the stack")
-    keeper = Keeper(store_of(config), context.stack, config.stack(context.stack.name), config.root)
+    keeper = Keeper(store_of(config), context.stack, config.root)
     timed = timed_benchmarks(state, context.known)
     for suite in context.suites.values():
         names = [name for name in timed if state.cases[name].suite == suite.name]
@@ -235,14 +276,14 @@ def keep_stack(
             if timings:
                 keeper.add(use)
         except (UnavailableError, OSError, ValueError) as error:
-            journal.add(
-                records.Note(
-                    f"{NOT_KEPT} for the {count(len(names), 'benchmark')} of suite "
-                    f"'{suite.name}', so stored timings alone will decide: {error}"
-                )
-            )
-    if kept := keeper.result():
-        journal.add(records.StackKept(kept))
+            benchmarks = f"the {count(len(names), 'benchmark')} of suite '{suite.name}'"
+            why = f"{NOT_KEPT} for {benchmarks}, so stored timings alone will decide: {error}"
+            journal.add(records.StackNotKept(NotKept(why, failed=not context.stack.wrapper)))
+    try:
+        if kept := keeper.result():
+            journal.add(records.StackKept(kept))
+    except UnavailableError as error:
+        journal.add(records.StackNotKept(NotKept(f"{NOT_KEPT}: {error}")))
 
 
 def rebuild_kept(config: Config, name: str, suites: list[Suite]) -> Iterator[tuple[str, bool]]:
@@ -257,6 +298,7 @@ def rebuild_kept(config: Config, name: str, suites: list[Suite]) -> Iterator[tup
             used = {e.suite: s for n, e in entries.items() for s in suites if s.covers(n)}
             if not (stack := recording.kept):
                 continue
+            store_holding(config, store, stack, may_write=True)
             kept = {suite: stack.suites[suite] for suite in used if suite in stack.suites}
             trees = {
                 digest for found in kept.values() for digest in (*found.libraries, found.source)
@@ -270,7 +312,9 @@ def rebuild_kept(config: Config, name: str, suites: list[Suite]) -> Iterator[tup
                 for suite, found in kept.items():
                     files = {f for e in entries.values() if e.suite == suite for f in e.sources}
                     if found.source in lacking:
-                        _rebuild_source(store, found.source, used[suite].root, files)
+                        _rebuild_source(
+                            store, found.source, used[suite].root, files - set(found.left_out)
+                        )
             except UnavailableError as error:
                 yield f"{subject} was not rebuilt: {str(error).rstrip('.')}.", False
             else:

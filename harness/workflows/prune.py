@@ -1,6 +1,8 @@
 """The rule by which old runs and kept wheels are removed. docs/pruning.md states it."""
 
+import functools
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,13 +18,14 @@ from harness.jenkins import wheels
 from harness.results import bisection
 from harness.results.folder import JOURNAL, RunFolder
 from harness.results.run import Series
-from harness.stack.store import Pruned
+from harness.stack.store import Claim, Pruned
 from harness.tickets import ledger
 from harness.util.errors import InputError
-from harness.util.files import writing
+from harness.util.files import read_text, writing
+from harness.util.git import checkout_of, git
 from harness.util.times import utc
 from harness.util.validation import read_stored
-from harness.workflows.kept import store_of
+from harness.workflows.kept import store_holding, store_of
 
 RUN_DAYS = 400
 """A year of history, and a month to spare."""
@@ -30,6 +33,7 @@ PULL_REQUEST_DAYS = 30
 WHEEL_DAYS = 30
 STACK_DAYS = 90
 
+_DIGEST = "[0-9a-f]{32}"
 # Another checkout, an environment or a store of kept stacks, and a bisection with its steps.
 _NOT_SEARCHED = {".git", "pyvenv.cfg", bisection.NAME}
 
@@ -193,8 +197,38 @@ def remove(plan: Pruning) -> None:
 
 
 def prune_stacks(config: Config, days: int, *, dry_run: bool) -> Pruned:
-    """Remove the kept stacks that have gone unused for `days`, and that no baseline names."""
-    baselines = all_baselines(config).values()
-    kept = (r.kept for baseline in baselines for r in baseline.recordings.values() if r.kept)
-    spared = {digest for stack in kept for digest in stack.digests}
-    return store_of(config).prune(days, spared, dry_run=dry_run)
+    """Remove the kept stacks that have gone unused for `days`, and that no baseline names.
+
+    A project speaks only for its own baselines, so a tree that another has claimed stays.
+    """
+    store, project = store_of(config), set(project_of(config))
+    for recording in _recordings(config).values():
+        if recording.kept:
+            store_holding(config, store, recording.kept, may_write=not dry_run)
+    named_in = functools.cache(_digests_named)
+
+    def holds(claim: Claim, digest: str) -> bool:
+        is_own = claim.baselines == str(config.baselines) or not project.isdisjoint(claim.project)
+        return not is_own or digest in named_in(Path(claim.baselines))
+
+    spared = set(named_in(config.baselines))
+    for digest, claims in store.claims().items():
+        if digest in spared:
+            continue
+        standing = [file for file, claim in claims.items() if holds(claim, digest)]
+        if standing:
+            spared.add(digest)
+        for file in [] if dry_run else claims.keys() - standing:
+            with writing(file):
+                file.unlink(missing_ok=True)
+    return store.prune(days, spared, dry_run=dry_run)
+
+
+def _digests_named(baselines: Path) -> set[str]:
+    """Each digest in a folder of baselines, as it is here or on any branch of its checkout."""
+    texts = [read_text(file) for file in baselines.glob("*.json")]
+    if top := checkout_of(baselines):
+        tips = git("for-each-ref", "--format=%(objectname)", "refs/heads", "refs/remotes", cwd=top)
+        search = ["grep", "-h", "-E", _DIGEST, *set(tips.stdout.split()), "--", str(baselines)]
+        texts.append(git(*search, cwd=top).stdout)
+    return {digest for text in texts for digest in re.findall(_DIGEST, text)}

@@ -157,16 +157,83 @@ def test_an_editable_install_and_a_wheel_are_kept(lab):
     assert (done.found.ratio, done.run.outside_changes) == (pytest.approx(3), [])
 
 
-def test_variables_and_set_up_lines_are_kept_and_secrets_are_not(lab):
+def test_what_a_set_up_leaves_is_kept_and_only_harmless_values_are_in_the_baseline(lab):
     secrets = 'env.MY_TOKEN = "s3cret-1"\nenv.INDEX = "https://me:s3cret-2@host/"'
-    line = "export API_KEY=s3cret-3 CALLERS=2"
-    lab.configure(f'env.DECLARED = 2\nsetup = ["{line}"]\n{secrets}')
+    script = lab.project.write("env.sh", "export API_KEY=s3cret-3 CALLERS=2.0000")
+    launcher = lab.project.write(
+        "launch", f'#!/bin/sh\nGH_PAT=s3cret-4 ODD=s3cret-5 exec {lab.project.python} "$@"'
+    )
+    launcher.chmod(0o755)
+    lab.project.python = launcher
+    lab.configure(f'env.DECLARED = 2\nsetup = ["source env.sh"]\n{secrets}')
     lab.source("WORK = 1", "WORK = 1; assert os.environ['MY_TOKEN'] and os.environ['INDEX']")
     lab.record(XLA_COST="2")
     assert "s3cret" not in lab.baseline.read_text()
-    lab.configure(secrets)
-    done = lab.run()
-    assert (done.found.method, done.found.ratio) == ("paired", pytest.approx(1 / 8))
+    (values,) = (f for f in lab.store.glob("v1/variables/*") if f.name in lab.baseline.read_text())
+    assert values.stat().st_mode & 0o077 == 0 and re.findall(r"s3cret-.", values.read_text()) == [
+        "s3cret-5"
+    ]
+    script.write_text("export CALLERS=16")
+    lab.configure(f'setup = ["source env.sh"]\n{secrets}')
+    done = lab.run(CHANGE_ID="7")
+    assert (done.code, done.found.method, done.found.ratio) == (1, "paired", pytest.approx(2))
+
+
+def test_code_behind_a_link_is_kept_and_what_is_private_is_not(lab):
+    project, built = lab.project, lab.project.root.parent / "built"
+    built.mkdir()
+    (project.root / "bazel-bin").symlink_to(built)
+    library = built / "libkernel.so"
+    shutil.copy(re.search(r"/\S+/libm\.so\S*", Path("/proc/self/maps").read_text())[0], library)
+    private = ["lib/mine/.env", "lib/mine/deploy.pem", "lib/mine/.ssh/id_rsa", "lib/mine/local.py"]
+    for name in (*private, "local.txt"):
+        project.write(name, "hunter2")
+    project.write("lib/mine/__init__.py", "from . import built_here").chmod(0o600)
+    project.write("lib/mine/built_here.py", "")
+    project.write(".gitignore", "bazel-bin\nlocal.*\nbuilt_here.py\n")
+    assert project.call(["git", "init", "-q"]).code == 0
+    lab.configure('env.PYTHONPATH = "lib"\nenv.LD_LIBRARY_PATH = "bazel-bin"')
+    # The library that is really loaded says what a call costs, in the bytes added to its end.
+    work = """import ctypes, re, mine; open('local.txt').read(); ctypes.CDLL('libkernel.so')
+    loaded = re.search(r'/\\S+/libkernel.so', open('/proc/self/maps').read())[0]
+    WORK = 2 if os.path.getsize(loaded) > SIZE else 1"""
+    lab.source("WORK = 1", work.replace("SIZE", str(library.stat().st_size)))
+    lab.record()
+    kept = [file for file in lab.store.glob("v1/trees/**/*") if file.is_file()]
+    assert not [file for file in kept if file.stat().st_size == 7 and file.read_text() == "hunter2"]
+    (module,) = lab.store.glob("v1/trees/*/lib/*/site-packages/mine/__init__.py")
+    assert module.stat().st_mode & 0o777 == 0o400
+    with library.open("ab") as file:
+        file.write(b"slower")
+    done = lab.run(CHANGE_ID="7")
+    assert (done.code, done.found.ratio, done.found.outside) == (1, pytest.approx(2), False)
+
+
+def test_a_stack_in_the_old_place_is_moved_and_only_its_own_project_prunes_it(lab):
+    project, data = lab.project, lab.project.root.parent / "data/jax-harness/store"
+    project.env["XDG_CACHE_HOME"] = str(project.root.parent / "cache")
+    lab.store = project.root.parent / "cache/jax-harness/store"
+    lab.configure()
+    lab.record()
+    config = (project.root / "harness.toml").read_text()
+    project.write("harness.toml", re.sub(r"store = .*", "", config))
+    assert project.harness("baseline", "prune", "--days=0").code == 0
+    shutil.rmtree(lab.store)
+    assert f"kept in {data}" in project.harness("baseline", "show").out
+    other = project.write("../other/harness.toml", "")
+    assert (
+        "Removed 0 folders"
+        in project.harness("baseline", "prune", "--days=0", "--config", other).out
+    )
+    lab.baseline.unlink()
+    assert "Removed 2 folders" in project.harness("baseline", "prune", "--days=0").out
+
+
+def test_a_recording_that_cannot_keep_its_stack_is_no_success(lab):
+    lab.store = lab.project.write("file", "") / "store"
+    lab.configure()
+    done = lab.project.harness("baseline", "record", "checks")
+    assert done.code == 3 and "The stack was not kept" in done.out and lab.baseline.exists()
 
 
 @pytest.mark.slow

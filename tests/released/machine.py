@@ -23,7 +23,7 @@ print(json.dumps([(d.name, d.version) for d in importlib.metadata.distributions(
 _UNDER_TEST = (
     r"jax(lib|-\w+-(plugin|pjrt))?|numpy|scipy|ml-dtypes|intel-.*|nvidia-.*|pytest(-benchmark)?"
 )
-_KEPT_VARIABLES = ("PATH", "HOME", "LANG", "TMPDIR", "LD_LIBRARY_PATH", "XDG_CACHE_HOME", "STANDIN")
+_KEPT_VARIABLES = ("PATH", "HOME", "LANG", "TMPDIR", "LD_LIBRARY_PATH", "STANDIN")
 
 
 def set_up(project, release):
@@ -34,7 +34,7 @@ def set_up(project, release):
     project.env = {
         name: value
         for name, value in project.env.items()
-        if name in _KEPT_VARIABLES or name.startswith(("PYTHON", "PYTEST_", "TPU_"))
+        if name in _KEPT_VARIABLES or name.startswith(("PYTHON", "PYTEST_", "TPU_", "XDG_"))
     }
     redirect = f'[url "{project.root / "server"}/"]\ninsteadOf = {GIT_URL}\n'
     project.env["GIT_CONFIG_GLOBAL"] = str(project.write("gitconfig", redirect))
