@@ -14,7 +14,8 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, variance
 
-from harness.gate.fit import comparable, fit_weights, residuals
+from harness.gate.controls import Calm, fit_weights, log_times
+from harness.gate.past import one_sitting
 from harness.gate.statistics import LOOKS
 from harness.gate.stored import judge_stored
 from harness.results.run import Sample
@@ -59,9 +60,10 @@ def verdicts(factor: float, *, fitted: bool) -> Counter[str]:
     """With the new samples slowed by `factor`. Unless `fitted`, they are judged as a GPU's are."""
     found: Counter[str] = Counter()
     for old, new, weights in comparisons():
+        past = one_sitting(old, weights if fitted else [])
         slowed = [replace(sample, seconds=sample.seconds * factor) for sample in new]
         for look in [*(look for look in LOOKS if look < len(new)), len(new)]:
-            result = judge_stored(old, slowed[:look], 0.05, 20, weights if fitted else [])
+            result = judge_stored(past, slowed[:look], 0.05, 20)
             if result.settled:
                 break
         found["pass" if result.passes else result.verdict] += 1
@@ -75,7 +77,7 @@ def bias(*, fitted: bool) -> tuple[float, float]:
     for old, new, weights in comparisons():
         sides = [[math.log(sample.seconds) for sample in side] for side in (old, new)]
         if fitted:
-            sides = [residuals(side, weights) for side in comparable(old, new, weights)]
+            sides = [log_times(Calm(old, weights).select(side), weights) for side in (old, new)]
         if min(map(len, sides)) >= LOOKS[0]:
             sampling = sum(variance(side) / len(side) for side in sides)
             excess.append((fmean(sides[1]) - fmean(sides[0])) ** 2 - sampling)

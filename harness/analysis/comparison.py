@@ -6,10 +6,11 @@ from statistics import fmean
 
 from harness.analysis.fairness import unfairness
 from harness.analysis.result_sets import BenchmarkTimes, ResultSet, without_size
-from harness.gate.baseline import BaselineEntry
 from harness.gate.comparisons import Limits
+from harness.gate.estimator import interval_between
+from harness.gate.past import one_sitting
 from harness.gate.rules import Gate
-from harness.gate.statistics import LOOKS, result_of, stored_interval, typical
+from harness.gate.statistics import LOOKS, result_of, typical
 from harness.results.run import FAILING, Benchmark, Verdict
 from harness.shared.ids import own_or_enclosing
 from harness.util.formatting import count
@@ -140,15 +141,15 @@ def _benchmark(
     if min(len(before), len(after)) < LOOKS[0]:
         return found
     if gated_count and before[0].sampling == after[0].sampling:
-        entry = BaselineEntry("", before, weights=old.weights)
-        judged = Limits(gate.settings, found.threshold, gated_count).stored("sample", entry, after)
+        past = one_sitting(before, old.weights)
+        judged = Limits(gate.settings, found.threshold, gated_count).stored("sample", past, after)
         assert judged.result
         result, found = judged.result, replace(found, costs=judged.costs)
     else:
         reason = "the two sides had different cores" * (old.cores != new.cores)
         if before[0].method != after[0].method:
             reason = f"A was timed by the method '{before[0].method}', and B by '{after[0].method}'"
-        bounds = stored_interval(times[0], times[1], gated_count or 1)
+        bounds = interval_between(times[0], times[1], gated_count or 1, before[0].method)
         result = result_of(bounds, "inconclusive", reason)
     return replace(
         found, verdict=result.verdict, reason=result.reason, low=result.low, high=result.high

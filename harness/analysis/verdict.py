@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from harness.results.run import NEVER_RUN, Run, Verdict
 from harness.shared.ids import exit_id, file_of, within
-from harness.util.formatting import count
+from harness.util.formatting import change, count
 
 
 def with_verdict(
@@ -67,6 +67,12 @@ def _doubts(run: Run) -> Iterator[str]:
     yield from _empty(run)
     if timings["inconclusive"]:
         yield f"{count(timings['inconclusive'], 'timing')} stayed inconclusive."
+    settled = not any(b.verdict in ("inconclusive", "regression") for b in run.benchmarks)
+    if settled and (tier := run.tier_timing) and tier.verdict == "inconclusive":
+        yield (
+            "The benchmarks vary together from day to day, by enough to hide a slowdown in all "
+            f"of them: their mean may be {change(tier.high)}."
+        )
     if timings["missing"]:
         yield f"{count(timings['missing'], 'benchmark')} went missing."
 

@@ -2,12 +2,14 @@
 
 import argparse
 from collections.abc import Iterator
+from pathlib import Path
 
 from harness.cli import options
 from harness.cli.prune import pruned_stacks, refuse_in_pull_request
 from harness.config.loading import load_config
 from harness.config.settings import Config
-from harness.gate.baseline import Baseline, all_baselines, hardware_path
+from harness.gate.baseline import Baseline, all_baselines, hardware_path, load_baseline
+from harness.gate.past import one_sitting
 from harness.gate.resolution import sample_spread, stored_margin
 from harness.gate.statistics import typical
 from harness.history.lost_tests import accept_losses, accepted_path
@@ -24,9 +26,10 @@ from harness.workflows.baseline import (
     record_timings,
     time_benchmarks,
 )
-from harness.workflows.inputs import read_inputs
+from harness.workflows.inputs import Inputs, read_inputs
 from harness.workflows.kept import store_holding, store_of
 from harness.workflows.prune import STACK_DAYS
+from harness.workflows.readiness import driver_readiness
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -55,12 +58,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def handle_record(arguments: argparse.Namespace) -> int:
     config = load_config(arguments.config)
-    inputs = read_inputs(config, options.request_of(arguments, config, benchmarks_only=True))
+    request = options.request_of(arguments, config, benchmarks_only=True, reason=arguments.reason)
+    inputs = read_inputs(config, request)
     run, folder = time_benchmarks(inputs, arguments.processes or config.gate.processes)
+    return finish_recording(run, folder, inputs)
+
+
+def finish_recording(run: Run, folder: Path, inputs: Inputs) -> int:
+    """Store the timings of a run of `baseline record`, if it has ended. Returns the exit code."""
     if run.stopped:
-        options.show([run.stopped, "The baseline was not changed."])
+        resume = f"To go on: harness run --resume {shown(folder)}"
+        options.show([run.stopped, "The baseline was not changed.", resume])
         return 3
-    moved = record_timings(run, inputs, arguments.reason)
+    moved, config = record_timings(run, inputs), inputs.config
     good = moved.stored.values()
     rows = [(*_timing(b.samples, b.weights), change(b.ratio), b.id) for b in good]
     left_out = [case for case in run.cases if case.id not in moved.stored]
@@ -96,18 +106,18 @@ def _later_runs(moved: BaselineChange, config: Config) -> Iterator[str]:
     if moved.keeping_failed:
         yield "Put that right and record again, or set `keep_stack = false` under [gate]."
     for b in moved.stored.values():
-        if (margin := stored_margin(b.samples, b.weights, len(moved.stored))) > b.threshold:
-            kept = moved.kept and b.suite in moved.kept.suites
-            busy = b.samples[0].cores == 1 and sum(not s.controls for s in b.samples) > 2
+        margin = stored_margin(one_sitting(b.samples, b.weights), len(moved.stored))
+        if margin > b.threshold and not (moved.kept and b.suite in moved.kept.suites):
+            busy = (
+                b.weights and b.samples[0].cores == 1 and sum(not s.controls for s in b.samples) > 2
+            )
             yield (
                 f"The timings of {b.id} resolve only {margin:.0%}, where {b.threshold * 100:g}% "
-                f"is allowed{', since other processes took its core' * (busy and bool(b.weights))}"
-                + (
-                    ". That matters only after a change outside the stack."
-                    if kept
-                    else ", so it will seldom pass. Keep the stack, or record on a quieter machine."
-                )
+                f"is allowed{', since other processes took its core' if busy else ''}, so it "
+                "will seldom pass. Keep the stack, or record on a quieter machine."
             )
+    if moved.stored and (baseline := load_baseline(moved.path)):
+        yield from driver_readiness(config, baseline)
 
 
 def handle_accept(arguments: argparse.Namespace) -> int:
@@ -159,6 +169,7 @@ def handle_show(arguments: argparse.Namespace) -> int:
     lines = []
     for path, baseline in all_baselines(config).items():
         lines += [shown(path), *_describe(baseline, config)]
+        lines += [f"  {line}" for line in driver_readiness(config, baseline)]
     options.show(lines or [f"{shown(config.baselines)} has none. Use `harness baseline record`."])
     return 0
 
@@ -190,4 +201,8 @@ def _describe(baseline: Baseline, config: Config) -> Iterator[str]:
 def _timing(samples: list[Sample], weights: list[float]) -> tuple[str, str, str]:
     """Table cells: the typical time, the spread between processes, and their number."""
     seconds = [sample.seconds for sample in samples]
-    return duration(typical(seconds)), f"{sample_spread(samples, weights):.1%}", str(len(seconds))
+    return (
+        duration(typical(seconds)),
+        f"{sample_spread(one_sitting(samples, weights)):.1%}",
+        str(len(seconds)),
+    )

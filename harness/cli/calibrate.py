@@ -3,14 +3,15 @@
 import argparse
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from harness.cli import options
 from harness.config.loading import load_config
 from harness.gate import resolution
+from harness.gate.past import one_sitting
 from harness.gate.statistics import LOOKS
 from harness.report.terminal import opening, table
-from harness.results.run import FAILING, Benchmark
-from harness.runner.measuring import Quota
+from harness.results.run import FAILING, Benchmark, Run
 from harness.shared.signature import headline
 from harness.util.files import shown
 from harness.util.formatting import duration
@@ -28,9 +29,15 @@ def handle(arguments: argparse.Namespace) -> int:
     inputs = read_inputs(config, replace(request, against=request.stack, use_baseline=False))
     processes = arguments.processes or config.gate.processes
     folder = new_folder(inputs, "calibrate")
-    run = start_run(replace(inputs, quota=Quota(processes, processes)), folder)
+    request = replace(inputs.request, samples=processes, pairs=processes)
+    return show_calibration(start_run(replace(inputs, request=request), folder), folder)
+
+
+def show_calibration(run: Run, folder: Path) -> int:
+    """Print what a run of `calibrate` has found, and return the exit code."""
+    processes = run.request.samples
     if run.stopped:
-        options.show([run.stopped])
+        options.show([run.stopped, f"To go on: harness run --resume {shown(folder)}"])
         return 3
     measured = [b for b in run.benchmarks if min(len(b.samples), len(b.pairs)) >= LOOKS[0]]
     names = {benchmark.id for benchmark in measured}
@@ -51,7 +58,8 @@ def _resolutions(benchmarks: list[Benchmark], processes: int) -> Iterator[str]:
     yield f"The smallest slowdown that {processes} processes, or {processes} pairs, can resolve:"
     rows: list[tuple[str, ...]] = [("stored", "paired", "allowed", "use", "time", "id")]
     for benchmark in benchmarks:
-        stored = resolution.stored_resolution(benchmark.samples, benchmark.weights, len(benchmarks))
+        past = one_sitting(benchmark.samples, benchmark.weights)
+        stored = resolution.stored_resolution(past, len(benchmarks))
         paired = resolution.paired_resolution(benchmark.pairs, len(benchmarks))
         limit = benchmark.threshold
         use = "either" if stored <= limit else "pairs" if paired <= limit else "more pairs"

@@ -46,7 +46,7 @@ def _run(folder: Path, elapsed: int) -> JobEnd:
     threading.Thread(target=_stop_if_abandoned, args=(run, folder), daemon=True).start()
     began = time.monotonic() - elapsed
     with closing(Journal(run, RELEASE_SECONDS)) as journal:
-        inputs = replace(stored_inputs(journal.reload()), quota=jobs.quota, expected=jobs.expected)
+        inputs = replace(stored_inputs(journal.reload()), expected=jobs.expected)
         config, request = inputs.config, inputs.request
         os.chdir(request.cwd)
         walltime = config.site(request.site).walltime

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness.cli import options
+from harness.cli.baseline import finish_recording
+from harness.cli.calibrate import show_calibration
 from harness.cluster.follow import JobFollower
 from harness.config.loading import load_config
 from harness.history.store import add_to_history
@@ -15,7 +17,7 @@ from harness.util.files import shown
 from harness.util.formatting import duration
 from harness.workflows.dry_run import unchecked_paths
 from harness.workflows.explain import explain_new_faults, with_explaining
-from harness.workflows.inputs import Inputs, read_inputs
+from harness.workflows.inputs import Inputs, read_inputs, stored_inputs
 from harness.workflows.last_failed import last_failed
 from harness.workflows.run import new_folder, resume_run, start_run
 from harness.workflows.upgrade import complete_upgrade
@@ -44,6 +46,10 @@ def handle(arguments: argparse.Namespace) -> int:
         _refuse_other_arguments(arguments)
         folder = arguments.resume.absolute()
         run = complete_upgrade(resume_run(folder, arguments.budget), folder)
+        if run.request.reason is not None:
+            return finish_recording(run, folder, stored_inputs(run.request))
+        if run.request.pairs:
+            return show_calibration(run, folder)
     else:
         config = load_config(arguments.config)
         against = arguments.against or config.gate.reference or ""

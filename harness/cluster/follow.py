@@ -22,7 +22,6 @@ from harness.cluster.script import job_script, staging_script
 from harness.config.plan import Plan
 from harness.config.settings import Config
 from harness.results.run import Request, load_run
-from harness.runner.measuring import Quota
 from harness.shared.fingerprint import Fingerprint
 from harness.util import processes
 from harness.util.errors import InputError
@@ -68,16 +67,13 @@ class JobFollower:
         """Whether an earlier follower left a job that may still be queued or running."""
         return any(not (job.over or job.held) for job in self.jobs.jobs[-1:])
 
-    def follow(
-        self, plan: Plan, quota: Quota | None, expected: Fingerprint | None, measure_more: bool
-    ) -> str:
+    def follow(self, plan: Plan, expected: Fingerprint | None, measure_more: bool) -> str:
         """Submit and watch jobs. Returns why the run stopped early, or '' if a job finished it."""
         if not (self.attaching or measure_more) and _is_finished(self._folder):
             return ""
         # A lost terminal is no reason to give up a place in the queue.
         with self._lock(), interruptible(hangup=False) as disarm:
             self.jobs = load_jobs(self._folder)
-            self.jobs.quota = quota or self.jobs.quota
             self.jobs.expected = expected or self.jobs.expected
             try:
                 stopped = self._follow(plan)

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from harness.runner.measuring import Quota
 from harness.shared.fingerprint import Fingerprint
 from harness.util.files import write_json
 from harness.util.validation import read_stored
@@ -40,8 +39,6 @@ class Job:
 @dataclass
 class JobList:
     format: int = FORMAT
-    quota: Quota | None = None
-    """How often to measure each benchmark, if the command set that."""
     expected: Fingerprint | None = None
     """The fingerprint that the stack must have, if the command set one."""
     follow_ups: int = 0

@@ -1,8 +1,9 @@
 """Baselines: reviewed reference timings, one diffable file for each backend and hardware."""
 
+import hashlib
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -33,6 +34,22 @@ class Recording:
 
 
 @dataclass(frozen=True)
+class Sitting:
+    """The processes that timed a benchmark on one node at one time."""
+
+    run: str
+    date: str
+    node: str
+    """As `node_key` gives it."""
+    samples: list[Sample]
+
+
+def node_key(host: str) -> str:
+    """What tells a node from the others without naming it, since baselines are published."""
+    return hashlib.sha256(host.partition(".")[0].lower().encode()).hexdigest()[:8] if host else ""
+
+
+@dataclass(frozen=True)
 class BaselineEntry:
     recording: str
     """A key of the baseline's recordings: the id of the run that measured it."""
@@ -43,6 +60,9 @@ class BaselineEntry:
     weights: list[float] = field(default_factory=list)
     """The fit of the samples to their controls."""
     suite: str = ""
+    node: str = ""
+    earlier: list[Sitting] = field(default_factory=list)
+    """The sittings of earlier recordings of the same stack and source, oldest first."""
 
     @property
     def sampling(self) -> Sampling:
@@ -50,9 +70,9 @@ class BaselineEntry:
         return self.samples[0].sampling
 
 
-def entry_of(benchmark: Benchmark, recording: str) -> BaselineEntry:
-    b = benchmark
-    return BaselineEntry(recording, b.samples, b.size, b.sources, b.weights, b.suite)
+def entry_of(benchmark: Benchmark, run: Run) -> BaselineEntry:
+    b, node = benchmark, node_key(benchmark.node or run.stack.host)
+    return BaselineEntry(run.id, b.samples, b.size, b.sources, b.weights, b.suite, node)
 
 
 @dataclass(frozen=True)
@@ -60,6 +80,15 @@ class Baseline:
     format: int
     recordings: dict[str, Recording]
     benchmarks: dict[str, BaselineEntry]
+
+    def sittings(self, name: str) -> list[Sitting]:
+        """All of a benchmark's, oldest first."""
+        entry = self.benchmarks[name]
+        recording = self.recordings.get(entry.recording)
+        last = Sitting(
+            entry.recording, recording.date if recording else "", entry.node, entry.samples
+        )
+        return [*entry.earlier, last]
 
 
 def hardware_path(config: Config, stack: Fingerprint) -> Path:
@@ -126,7 +155,10 @@ def load_baseline(path: Path) -> Baseline | None:
             raise InputError(f"{path} is damaged: {name} has under {MIN_PROCESSES} samples. {_FIX}")
         if reference.recording not in baseline.recordings:
             raise InputError(f"{path} is damaged: {name} names no recording in it. {_FIX}")
-        if len({sample.sampling for sample in reference.samples}) > 1:
+        if any(len(sitting.samples) < MIN_PROCESSES for sitting in reference.earlier):
+            raise InputError(f"{path} is damaged: {name} has a sitting of too few samples. {_FIX}")
+        earlier = (sample for sitting in reference.earlier for sample in sitting.samples)
+        if len({sample.sampling for sample in (*reference.samples, *earlier)}) > 1:
             raise InputError(f"{path} is damaged: {name} has samples of two methods. {_FIX}")
     return baseline
 
@@ -135,13 +167,16 @@ def update_baseline(
     path: Path,
     run_id: str,
     recording: Recording,
-    timed: Sequence[Benchmark],
+    entries: Callable[[Baseline], dict[str, BaselineEntry]],
     vanished: Callable[[str, BaselineEntry], bool],
 ) -> list[str]:
-    """Store these benchmarks, keep the others, and drop and return those that have vanished."""
-    new = {b.id: entry_of(b, run_id) for b in timed}
+    """Store the `entries` that follow from the present baseline, and keep the others.
+
+    Drops and returns those that have vanished.
+    """
     with locked(path):
         old = load_baseline(path) or Baseline(FORMAT, {}, benchmarks={})
+        new = entries(old)
         dropped = [n for n, entry in old.benchmarks.items() if n not in new and vanished(n, entry)]
         benchmarks = {name: ref for name, ref in old.benchmarks.items() if name not in dropped}
         benchmarks |= new
@@ -165,9 +200,7 @@ def timings_before(old: Run, stored: Baseline | None, new: Fingerprint) -> Basel
     recordings = {old.id: Recording(old.started, "", old.stack)}
     if (old.stack.hardware, old.stack.x64) != (new.hardware, new.x64):
         return Baseline(FORMAT, recordings, {})
-    benchmarks = {
-        b.id: entry_of(b, old.id) for b in old.benchmarks if len(b.samples) >= MIN_PROCESSES
-    }
+    benchmarks = {b.id: entry_of(b, old) for b in old.benchmarks if len(b.samples) >= MIN_PROCESSES}
     if stored:
         recordings = stored.recordings | recordings
         for name, reference in stored.benchmarks.items():

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from harness.config.settings import GateConfig
-from harness.gate.baseline import BaselineEntry
+from harness.gate.controls import machine_slower
 from harness.gate.costs import paired_costs, stored_costs
 from harness.gate.paired import judge_paired, time_interval
+from harness.gate.past import Past
 from harness.gate.statistics import LOOKS, TimingResult, result_of
-from harness.gate.stored import judge_stored, machine_slower
+from harness.gate.stored import judge_stored
 from harness.results.records import Measure
 from harness.results.run import Cost, Pair, Sample, TimingVerdict
 from harness.util.formatting import change
@@ -30,6 +31,12 @@ class Judgement:
     """It is a regression, and its cause is outside the stack."""
     optional: bool = False
     """The benchmark can have its verdict before this has a timing."""
+    total: TimingResult | None = None
+    """Today's run time over the stored one, where it was held to that."""
+    of_machine: bool = False
+    """It is about what lies outside the stack, whichever measure that takes."""
+    past: Past | None = None
+    """The stored timings that it rests on."""
 
     @property
     def verdict(self) -> TimingVerdict:
@@ -70,18 +77,22 @@ class Limits:
         result = _worst_of(judge_paired(pairs, self.threshold, self.benchmarks), costs)
         return Judgement(measure, result, self.wants_more(len(pairs), result), costs)
 
-    def stored(self, measure: Measure, entry: BaselineEntry, new: Sequence[Sample]) -> Judgement:
-        """Samples against the baseline's. Only those taken in the same way count."""
-        others = sum(sample.sampling != entry.sampling for sample in new)
-        if not (new := [sample for sample in new if sample.sampling == entry.sampling]):
+    def stored(self, measure: Measure, past: Past, new: Sequence[Sample]) -> Judgement:
+        """Samples against the stored ones. Only those taken in the same way count."""
+        sampling = past.samples[0].sampling
+        others = sum(sample.sampling != sampling for sample in new)
+        if not (new := [sample for sample in new if sample.sampling == sampling]):
             return Judgement(measure, None, others < LOOKS[1])
-        slower, _ = machine_slower(entry.samples, new)
-        costs = stored_costs(entry.samples, new, self.settings, self.benchmarks, slower)
+        timed = judge_stored(past, new, self.threshold, self.benchmarks)
+        costs = []
+        if not past.paired:
+            slower, _ = machine_slower(past.samples, new)
+            costs = stored_costs(past.samples, new, self.settings, self.benchmarks, slower)
         if measure == "kept-sample":  # its costs are the pair's to bound
             costs = [cost for cost in costs if cost.verdict == "regression"]
-        timed = judge_stored(entry.samples, new, self.threshold, self.benchmarks, entry.weights)
         result = _worst_of(timed, costs)
-        return Judgement(measure, result, self.wants_more(len(new), result), costs)
+        more = self.wants_more(len(new), result)
+        return Judgement(measure, result, more, costs, total=timed, past=past)
 
     def threading(self, pairs: Sequence[Pair]) -> Judgement:
         """Pairs on all cores. As with a cost, an estimate within the threshold passes."""

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from harness.config.settings import GateConfig
+from harness.gate.estimator import interval_between
 from harness.gate.paired import paired_interval
-from harness.gate.statistics import LOOKS, Interval, stored_interval, typical
+from harness.gate.statistics import LOOKS, Interval, typical
 from harness.results.run import Cost, Pair, Sample, TimingVerdict
 
 
@@ -39,7 +40,7 @@ def stored_costs(
         before, after = ([v for s in side if (v := getattr(s, kind.field))] for side in (old, new))
         if min(len(before), len(after)) >= LOOKS[0]:
             excused = slower if kind.follows_machine else 0.0
-            change = stored_interval(before, after, count)
+            change = interval_between(before, after, count, old[0].method)
             costs.append(_judge(kind, change, typical(before), settings, excused))
     return costs
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
-from harness.gate.fit import calm_blocks
+from harness.gate.controls import calm_blocks
 from harness.results.records import Measure
 from harness.results.run import Pair, Sample
 from harness.shared.messages import Timing

@@ -8,17 +8,17 @@ not prove otherwise.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from statistics import fmean
 
-from harness.gate import fit
-from harness.gate.baseline import BaselineEntry
+from harness.gate import controls
 from harness.gate.comparisons import Judgement, Limits
 from harness.gate.evidence import Evidence
+from harness.gate.past import Past, side_of
 from harness.gate.statistics import LOOKS, Interval, TimingResult, result_of, typical, verdict_of
-from harness.gate.stored import MAX_SWING
+from harness.gate.stored import MAX_SWING, unless_machine_slower
 from harness.results.records import Measure
+from harness.results.run import Sample
 from harness.util.formatting import change
 
 PROOFS = 2
@@ -32,8 +32,13 @@ def first_measure(evidence: Evidence) -> Measure:
     return "stack-pair" if evidence.bundled_edit else "kept-pair"
 
 
-def judge_kept(entry: BaselineEntry, evidence: Evidence, limits: Limits) -> Iterator[Judgement]:
-    """Each comparison, in the order in which they are measured. The first is the main one."""
+def judge_kept(
+    recorded: Past, best: Callable[[], Past], evidence: Evidence, limits: Limits
+) -> Iterator[Judgement]:
+    """Each comparison, in the order in which they are measured. The first is the main one.
+
+    `recorded` is the baseline's own timings. `best` reads earlier runs too, which takes time.
+    """
     edited, measure = evidence.edited, first_measure(evidence)
     main = limits.paired(measure, evidence.pairs.get(measure, []))
     if measure == "stack-pair":
@@ -43,8 +48,10 @@ def judge_kept(entry: BaselineEntry, evidence: Evidence, limits: Limits) -> Iter
         yield from _with_edited_source(main, edited, evidence, limits)
     else:
         yield main
-    if main.result and (machine := _machine(main.result, entry, evidence, limits)):
-        yield machine
+    in_doubt = evidence.outside_changes or evidence.kept_samples
+    if main.result and (in_doubt or _looks_slower(recorded, evidence, limits)):
+        past = best() if measure == "kept-pair" else recorded
+        yield replace(_machine(main.result, recorded, past, evidence, limits), of_machine=True)
 
 
 def _with_edited_source(
@@ -71,69 +78,96 @@ def _with_edited_source(
 
 
 def _machine(
-    paired: TimingResult, entry: BaselineEntry, evidence: Evidence, limits: Limits
-) -> Judgement | None:
-    """The kept stack against its own record; None if that factor may be taken as 1."""
+    paired: TimingResult, recorded: Past, past: Past, evidence: Evidence, limits: Limits
+) -> Judgement:
+    """The kept stack against its own past.
+
+    Earlier runs timed it in pairs, so today's pairs are held to those. Its samples then only show
+    the machine's state, and its compile time and memory.
+    """
     changes, samples = list(evidence.outside_changes), evidence.kept_samples
-    if not (changes or samples or _looks_slower(entry, evidence, limits)):
-        return None
-    found = limits.stored("kept-sample", entry, samples)
+    found = limits.stored("kept-sample", recorded, samples)
     if not evidence.can_measure("kept-sample"):
         found = replace(found, wants_more=False)
+    pairs = evidence.pairs.get("kept-pair", [])
+    by_pairs = past.paired and len(samples) >= LOOKS[0] and not found.costs
+    if by_pairs and side_of(pairs, kept=True)[0].sampling == past.samples[0].sampling:
+        samples = side_of(pairs, kept=True)
+        found = _unless_busy(limits.stored("kept-pair", past, samples), recorded, evidence, limits)
     if found.verdict == "regression":
-        return _proven_twice(found, entry, evidence, limits)
+        return _proven_twice(found, samples, evidence, limits)
     if not changes:
         # It is worth more samples only while they may yet prove a slowdown.
         slow = found.result is None or found.result.ratio > 1 + limits.threshold
         more = found.wants_more and (len(samples) < LOOKS[0] or (slow and len(samples) < LOOKS[3]))
         unproven = found.result and replace(found.result, verdict="pass", reason="")
-        return Judgement("kept-sample", unproven, more, optional=True)
+        return Judgement(found.measure, unproven, more, optional=True)
     outside = f"outside the stack, {changes[0]}, which a pair cannot see"
-    if found.result is None or not found.passes:
-        return found.because(f"{outside}, and the stored timings do not bound its effect")
-    both = _product(paired, found.result)
-    verdict = verdict_of(both, math.log1p(limits.threshold))
-    if verdict in ("pass", "improved") or not paired.passes:
+    unbounded = f"{outside}, and the stored timings do not bound its effect"
+    if found.result is None or not paired.passes:
+        return found if found.passes else found.because(unbounded)
+    if found.measure == "kept-pair" and not past.peers:
+        # The two factors share the kept stack's processes, which cancel in their product.
+        total = limits.stored("kept-pair", past, side_of(pairs, kept=False))
+        total = _unless_busy(total, recorded, evidence, limits)
+    else:
+        both = _product(paired, found.result)
+        result = result_of(both, verdict_of(both, math.log1p(limits.threshold)))
+        if not found.passes:
+            return replace(found, total=result).because(unbounded)
+        more = result.verdict == "inconclusive" and len(samples) < LOOKS[5]
+        total = replace(found, result=result, wants_more=more, total=result)
+    if total.passes:
+        passed = found.result if found.passes else total.result
+        return replace(total, result=passed, wants_more=False)
+    if total.verdict == "regression" or found.passes:
+        return total.because(f"{outside}; this is the sum of that and the stack's change")
+    return total.because(unbounded)
+
+
+def _unless_busy(found: Judgement, recorded: Past, evidence: Evidence, limits: Limits) -> Judgement:
+    """A pair has no controls, so the kept stack's samples say whether the machine was slow."""
+    if found.result is None or found.verdict != "regression":
         return found
-    result = result_of(both, verdict, f"{outside}; this is the sum of that and the stack's change")
-    return Judgement("kept-sample", result, verdict != "regression" and len(samples) < LOOKS[5])
+    limit = math.log1p(limits.threshold)
+    result = unless_machine_slower(found.result, recorded.samples, evidence.kept_samples, limit)
+    more = found.wants_more and evidence.count("kept-pair") < LOOKS[5]
+    return replace(found, result=result, total=result, wants_more=more)
 
 
-def wants_screen(entry: BaselineEntry, evidence: Evidence, threshold: float) -> bool:
+def wants_screen(recorded: Past, evidence: Evidence, threshold: float) -> bool:
     """Whether its next pair should time the kept stack with the controls: until that looks well."""
-    slow = all(change > math.log1p(threshold) for change in _screened(entry, evidence))
-    return bool(entry.weights) and slow and evidence.count("kept-pair") < LOOKS[0]
+    slow = all(change > math.log1p(threshold) for change in _screened(recorded, evidence))
+    return bool(recorded.weights) and slow and evidence.count("kept-pair") < LOOKS[0]
 
 
-def _screened(entry: BaselineEntry, evidence: Evidence) -> list[float]:
+def _screened(recorded: Past, evidence: Evidence) -> list[float]:
     """The log of each screen's time over the record's, on a host of one speed."""
-    sides = fit.comparable(entry.samples, evidence.screens, entry.weights)
-    old, new = (fit.residuals(side, entry.weights) for side in sides)
-    return [value - fmean(old) for value in new] if len(old) >= LOOKS[0] else []
+    if recorded.fitted is None:
+        return []
+    logs = controls.log_times(recorded.calm.select(evidence.screens), recorded.weights)
+    return [log - recorded.fitted.level for log in logs]
 
 
-def _looks_slower(entry: BaselineEntry, evidence: Evidence, limits: Limits) -> bool:
+def _looks_slower(recorded: Past, evidence: Evidence, limits: Limits) -> bool:
     """Whether the kept side of the pairs seems slower than its record, and so is worth sampling."""
     pairs = evidence.pairs.get("kept-pair", [])
     if len(pairs) < LOOKS[0]:
         return False
-    if screened := _screened(entry, evidence):
+    if screened := _screened(recorded, evidence):
         # One brief timing is too rough to go by, unless it is far slower.
         return min(screened) > math.log1p(limits.threshold * (1 if len(screened) > 1 else 3))
     # With no controls beside them, the pairs' own timings can double on a shared host.
-    now, recorded = (
-        typical([pair.reference_seconds for pair in pairs]),
-        typical([sample.seconds for sample in entry.samples]),
-    )
-    return now / recorded > (MAX_SWING if entry.weights else 1 + limits.threshold)
+    ratio = typical([pair.reference_seconds for pair in pairs]) / math.exp(recorded.raw.level)
+    return ratio > (MAX_SWING if recorded.weights else 1 + limits.threshold)
 
 
 def _proven_twice(
-    found: Judgement, entry: BaselineEntry, evidence: Evidence, limits: Limits
+    found: Judgement, samples: Sequence[Sample], evidence: Evidence, limits: Limits
 ) -> Judgement:
-    samples, changes = evidence.kept_samples, list(evidence.outside_changes)
-    size = len(samples) // PROOFS
-    parts = [limits.stored("kept-sample", entry, part) for part in (samples[:size], samples[size:])]
+    assert found.past
+    changes, size = list(evidence.outside_changes), len(samples) // PROOFS
+    parts = [limits.stored(found.measure, found.past, p) for p in (samples[:size], samples[size:])]
     slower = "the kept stack is slower than its own record"
     if size >= LOOKS[0] and all(part.verdict == "regression" for part in parts):
         cause = (
@@ -141,7 +175,8 @@ def _proven_twice(
         )
         why = f"{slower}, so the cause is outside the stack: {cause}"
         return replace(found.because(why), wants_more=False, outside=True)
-    more = evidence.can_measure("kept-sample") and len(samples) < LOOKS[4]
+    most = LOOKS[-1] if found.past.learnt else LOOKS[4]
+    more = evidence.can_measure(found.measure) and len(samples) < most
     once = found.because(f"{slower}, but that was not proven twice", "inconclusive")
     return replace(once, wants_more=more)
 

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import NormalDist, fmean, stdev
 
-from harness.gate import fit, paired, stored
-from harness.gate.statistics import LOOKS, Interval
+from harness.gate import paired
+from harness.gate.past import Past
+from harness.gate.statistics import FALSE_PASS, LOOKS, Interval
+from harness.gate.stored import StoredComparison
 from harness.results.run import Pair, Sample
 
 NOTICEABLE = 0.02
@@ -18,27 +20,27 @@ def spread(values: Sequence[float]) -> float:
     return stdev(map(math.log, values))
 
 
-def stored_resolution(
-    samples: Sequence[Sample], weights: Sequence[float], benchmarks: int
-) -> float:
+def stored_resolution(past: Past, benchmarks: int) -> float:
     """The smallest slowdown that shows, with this many samples in both the baseline and the run."""
-    if len(fitted := fit.controlled(samples, weights)) >= LOOKS[0]:
-        return _resolution(fit.fitted_interval(fitted, fitted, weights, benchmarks))
-    return _resolution(stored.time_interval(samples, samples, benchmarks))
+    return _resolution(StoredComparison(past, past.samples, benchmarks).interval())
 
 
-def stored_margin(samples: Sequence[Sample], weights: Sequence[float], benchmarks: int) -> float:
-    """The least threshold that unchanged code could pass against these samples, given 20 more."""
-    if len(fitted := fit.controlled(samples, weights)) >= LOOKS[0]:
-        return math.expm1(fit.fitted_interval(fitted, fitted, weights, benchmarks, LOOKS[5]).high)
-    return math.expm1(stored.time_interval(samples, samples, benchmarks, LOOKS[5]).high)
+def stored_margin(past: Past, benchmarks: int) -> float:
+    """How far above its estimate an interval would reach, after the most processes allowed."""
+    usual = past.calm.select(past.samples) if past.fitted else past.sittings[-1].samples
+    change = StoredComparison(past, usual, benchmarks).interval(LOOKS[-1])
+    return math.expm1(change.high - change.estimate)
 
 
-def sample_spread(samples: Sequence[Sample], weights: Sequence[float]) -> float:
+def chance_to_pass(margin: float, threshold: float) -> float:
+    """The chance that unchanged code passes, against stored timings with this margin."""
+    error = math.log1p(margin) / NormalDist().inv_cdf(1 - FALSE_PASS)
+    return NormalDist(0, error).cdf(math.log1p(threshold) - math.log1p(margin))
+
+
+def sample_spread(past: Past) -> float:
     """The spread between processes, without what the controls explain."""
-    if len(fitted := fit.controlled(samples, weights)) >= LOOKS[0]:
-        return stdev(fit.residuals(fitted, weights))
-    return spread([sample.seconds for sample in samples])
+    return math.sqrt((past.fitted or past.raw).within.value)
 
 
 def paired_resolution(pairs: Sequence[Pair], benchmarks: int) -> float:

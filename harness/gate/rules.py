@@ -1,24 +1,27 @@
 """Which comparisons each benchmark gets, what it needs measured next, and its verdict."""
 
+import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from harness.config.settings import GateConfig
+from harness.gate import past
+from harness.gate.advice import more_time
 from harness.gate.baseline import Baseline, BaselineEntry
 from harness.gate.comparisons import THREADING_THRESHOLD, Judgement, Limits
+from harness.gate.controls import fit_weights, machine_slower
 from harness.gate.evidence import Evidence
-from harness.gate.fit import fit_weights
 from harness.gate.kept import first_measure, judge_kept, wants_screen
 from harness.gate.paired import typical_times
-from harness.gate.statistics import LOOKS, typical
-from harness.gate.stored import machine_slower
+from harness.gate.past import Nights, Past
+from harness.gate.statistics import LOOKS, TimingResult, typical
+from harness.gate.tier import judge_tier, with_proof_of_tier
 from harness.results.changes import stack_changes
 from harness.results.records import Measure
-from harness.results.run import Benchmark, Cost
+from harness.results.run import PASSING_TIMINGS, Benchmark, Cost
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.ids import matches, within
-from harness.util.formatting import duration
 
 MAX_UNEXPLAINED = 1.5
 """A pair cannot clear a benchmark that is this much slower than its baseline, beyond what the
@@ -47,6 +50,20 @@ class Gate:
     all_cores: bool = False
     """Whether pinned pairs are to be repeated on all cores."""
     pull_request: bool = False
+    node: str = ""
+    """The key of the node that does the timing."""
+    nights: Callable[[], Nights] = Nights
+    """Reads what earlier runs have timed of the kept stack."""
+
+    @functools.cached_property
+    def recorded(self) -> dict[str, Past]:
+        """Each benchmark's timings in the baseline."""
+        return past.recorded(self.baseline, self.node) if self.baseline else {}
+
+    @functools.cached_property
+    def pasts(self) -> dict[str, Past]:
+        """The timings that a change outside the stack is held to."""
+        return past.best(self.recorded, self.nights())
 
     def stored(self, name: str) -> BaselineEntry | None:
         return self.baseline.benchmarks.get(name) if self.baseline else None
@@ -75,8 +92,8 @@ class Gate:
         return None if measure == "pair" and self.stored(name) else measure
 
     def wants_screen(self, name: str, evidence: Evidence) -> bool:
-        entry = self.stored(name)
-        return entry is not None and wants_screen(entry, evidence, self.threshold(name))
+        recorded = self.recorded.get(name)
+        return recorded is not None and wants_screen(recorded, evidence, self.threshold(name))
 
     def next_measure(self, name: str, evidence: Evidence, count: int) -> Measure | None:
         """What to measure next, or None if that cannot help. There are `count` benchmarks."""
@@ -117,6 +134,33 @@ class Gate:
             found = replace(found, throughput=work / found.seconds, unit=unit)
         return replace(found, size=(entries[0]["params"] or {}).get("model_size", ""))
 
+    def judge_all(
+        self, evidence: Mapping[str, Evidence]
+    ) -> tuple[dict[str, Benchmark], Cost | None]:
+        """Each benchmark's record, and the verdict on them as a whole."""
+        tier, found = self._tier(evidence), {}
+        for name, own in evidence.items():
+            benchmark = self.benchmark(name, own, len(evidence))
+            outside = bool(own.outside_changes) and all(
+                factor.verdict in PASSING_TIMINGS for factor in benchmark.factors[:1]
+            )
+            found[name] = with_proof_of_tier(benchmark, tier, outside=outside)
+        return found, tier
+
+    def _tier(self, evidence: Mapping[str, Evidence]) -> Cost | None:
+        """The verdict on the benchmarks that count, taken together; None unless several do."""
+        results, pasts, thresholds = list[TimingResult](), list[Past](), []
+        for name, found in evidence.items():
+            judged = [j for j in self._judgements(name, found, len(evidence)) if j.result]
+            if judged and not self.is_advisory(name):
+                whole = next((j for j in judged if j.total), judged[0])
+                results += filter(None, [whole.total or whole.result])
+                pasts += filter(None, [whole.past])
+                thresholds.append(self.threshold(name))
+        if len(results) < 2:
+            return None
+        return judge_tier(results, pasts, thresholds)
+
     def missing(self, name: str, reason: str) -> Benchmark:
         return replace(self._blank(name), verdict="missing", reason=reason)
 
@@ -153,10 +197,10 @@ class Gate:
         if self.against and (evidence.can_measure("pair") or referred):
             paired = limits.paired("pair", referred)
         if entry and self.uses_kept(name, evidence):
-            yield from judge_kept(entry, evidence, limits)
+            yield from judge_kept(self.recorded[name], lambda: self.pasts[name], evidence, limits)
             yield from filter(None, [paired])
         elif entry:
-            yield from self._against_stored(entry, paired, evidence, limits)
+            yield from self._against_stored(name, paired, evidence, limits)
         elif paired:
             yield paired
         pinned = main is not None and evidence.count(main) >= LOOKS[0]
@@ -166,10 +210,10 @@ class Gate:
                 yield limits.threading(evidence.pairs.get("all-cores-pair", []))
 
     def _against_stored(
-        self, entry: BaselineEntry, paired: Judgement | None, evidence: Evidence, limits: Limits
+        self, name: str, paired: Judgement | None, evidence: Evidence, limits: Limits
     ) -> Iterator[Judgement]:
         """Samples against the stored timings. If they do not pass, a reference stack decides."""
-        stored = limits.stored("sample", entry, evidence.samples)
+        stored = limits.stored("sample", self.recorded[name], evidence.samples)
         if evidence.bundled_edit:
             why = f"{evidence.bundled_edit} has changed with the harness; record the baseline again"
             enough = len(evidence.samples) >= LOOKS[0]
@@ -180,12 +224,12 @@ class Gate:
             yield replace(stored, wants_more=not evidence.can_measure("pair") and stored.wants_more)
             yield replace(paired, result=None, optional=True)
         elif paired.passes:
-            yield self._unless_blind(paired, stored, entry, evidence)
+            yield self._unless_blind(paired, stored, name, evidence)
         else:
             yield paired
 
     def _unless_blind(
-        self, paired: Judgement, stored: Judgement, entry: BaselineEntry, evidence: Evidence
+        self, paired: Judgement, stored: Judgement, name: str, evidence: Evidence
     ) -> Judgement:
         """`paired`, which passes; or `stored`, if the pair cannot speak for the baseline.
 
@@ -193,7 +237,7 @@ class Gate:
         and every step that the reference has itself taken since the baseline.
         """
         assert self.baseline and self.against and stored.result
-        now = evidence.reference_sources
+        entry, now = self.baseline.benchmarks[name], evidence.reference_sources
         if edited := [file for file, was in entry.sources.items() if now.get(file, was) != was]:
             return stored.because(
                 f"{edited[0]} has changed since the baseline, which a pair cannot see; "
@@ -224,9 +268,13 @@ class Gate:
             benchmark = replace(benchmark, seconds=seconds, reference_seconds=reference)
         counted = [j for j in judged if j.result or not j.optional]
         worst = min(counted, key=self._severity)
+        if worst.passes and (whole := next((j for j in judged if j.of_machine and j.total), None)):
+            worst = (
+                replace(whole, result=whole.total) if whole.total and whole.total.passes else worst
+            )
         shown = worst if worst.result else main.because(_untimed(worst, evidence), "inconclusive")
         assert shown.result
-        result, (more, advice) = shown.result, _more_time(shown, evidence)
+        result, (more, advice) = shown.result, more_time(shown, evidence, benchmark.threshold)
         return replace(
             benchmark,
             method="stored" if main.measure == "sample" else "paired",
@@ -274,7 +322,7 @@ def _factors(judged: list[Judgement], threshold: float) -> list[Cost]:
     """Each comparison's figures, unless the benchmark's own are all that there is."""
     factors = [
         Cost(
-            FACTORS[j.measure],
+            FACTORS["kept-sample" if j.of_machine else j.measure],
             j.verdict,
             j.result.ratio,
             j.result.low,
@@ -285,21 +333,3 @@ def _factors(judged: list[Judgement], threshold: float) -> list[Cost]:
         if j.result
     ]
     return factors if len(factors) > 1 else []
-
-
-def _more_time(judged: Judgement, evidence: Evidence) -> tuple[float | None, str]:
-    """How much more measuring would settle an inconclusive verdict, and the end of its reason."""
-    result, measure = judged.result, judged.measure
-    if result is None or result.verdict != "inconclusive":
-        return None, ""
-    if result.needed and measure in evidence.seconds:
-        more = (result.needed - evidence.count(measure)) * evidence.seconds[measure]
-        return more, f"; about {duration(more)} more would settle it"
-    if result.needed is None:
-        cures = {
-            "sample": "pair it with a kept stack or --against",
-            "kept-sample": "record the baseline again if the change is meant",
-        }
-        cure = cures.get(measure, "it is too near the threshold")
-        return None, f"; more time would not settle it: {cure}"
-    return None, ""

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from harness.results.run import TimingVerdict
-from harness.shared.rounds import Method
 
 LOOKS = (3, 4, 6, 9, 13, 20, 30, 50, 100)
 """The numbers of processes at which the verdict is looked at. Three is the fewest that give a
@@ -31,9 +30,6 @@ FALSE_PASS = 0.05
 # measuring stops early only when it clears the threshold as well.
 STORED_LOOKS = (2, 4)
 PAIRED_LOOKS = (5, 7)
-SHARED_VARIANCE = {"mean": 0.8, "trimmed": 0.1}
-"""The variance of the bias that processes close in time share, over the between-process variance.
-benchmarks/gate/replay.py measures 0.8. The older method keeps its older value."""
 SENSITIVITY = 1.5
 """A benchmark may slow down as the control's slowdown to this power. A cautious assumption."""
 MIN_SPREAD = 0.002
@@ -61,6 +57,8 @@ class TimingResult:
     """Whether measuring again could not be expected to change the verdict."""
     needed: int | None
     """How many processes in all would settle it: None if no number would, 0 if unknown."""
+    excused: bool = False
+    """The machine's state could explain what it shows."""
 
     @property
     def passes(self) -> bool:
@@ -137,34 +135,3 @@ def processes_to_settle(interval: Callable[[int], Interval], have: int, limit: f
     """The first look that would give a verdict, if the estimate and the spread stayed put."""
     ahead = (look for look in LOOKS if look > have)
     return next((n for n in ahead if verdict_of(interval(n), limit) != "inconclusive"), None)
-
-
-def stored_interval(
-    old: Sequence[float],
-    new: Sequence[float],
-    benchmarks: int,
-    count: int | None = None,
-    leverage: float | None = None,
-    method: Method = "trimmed",
-) -> Interval:
-    """The interval for new over old; with `count`, as it would be with that many new processes.
-
-    `leverage` is for values from which a fitted slope was taken out: the doubt that the slope
-    adds to their difference, as a share of the variance between processes.
-    """
-    before, after = [math.log(v) for v in old], [math.log(v) for v in new]
-    m, n = len(before), len(after)
-    v_old = max(variance(before), MIN_SPREAD**2)
-    v_new = max(variance(after), MIN_SPREAD**2) if n > 1 else v_old
-    pooled = ((m - 1) * v_old + (n - 1) * v_new) / (m + n - 2)
-    # Each side's own variance is used only where it is the larger: a few processes that happen
-    # to agree prove nothing, and a few that do not show a machine that has become noisy.
-    doubt = max(v_old, pooled) * (1 / m + SHARED_VARIANCE[method]) + max(v_new, pooled) * (
-        1 / (count or n) + SHARED_VARIANCE[method]
-    )
-    freedom = m + (count or n) - 2
-    if leverage is not None:
-        doubt = (doubt + pooled * leverage) * (m + n - 2) / (m + n - 3)
-        freedom -= 1
-    change = fmean(after) - fmean(before)
-    return bounded(change, math.sqrt(doubt), freedom, tails(benchmarks, STORED_LOOKS))

@@ -1,194 +1,182 @@
-"""The verdict from a baseline's samples and a run's, with their controls."""
+"""The verdict from a benchmark's stored timings and a run's samples."""
 
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from statistics import correlation, fmean, linear_regression
+from dataclasses import dataclass, replace
 
-from harness.gate.fit import comparable, fitted_interval
+from harness.gate import controls
+from harness.gate.estimator import ASSUMED, WITH_CONTROLS, stored_interval
+from harness.gate.past import Past
 from harness.gate.statistics import (
     LOOKS,
-    MIN_SPREAD,
-    SENSITIVITY,
     Interval,
     TimingResult,
     processes_to_settle,
     result_of,
     stdev,
-    stored_interval,
-    typical,
-    variance,
     verdict_of,
 )
+from harness.gate.variation import variation_of
 from harness.results.run import Sample
 
-# The control is used to narrow an interval only where it follows the timings this closely, which
-# explains about a third of their variance. The cut-off is a choice.
-MIN_CORRELATION = 0.6
 MAX_SWING = 2.0
 """The most that a busy host was measured to slow a kernel down, with a margin."""
 
 
-def time_interval(
-    old: Sequence[Sample], new: Sequence[Sample], benchmarks: int, count: int | None = None
-) -> Interval:
-    """The interval for the run time, without the noise that the host's own speed accounts for.
+@dataclass(frozen=True)
+class StoredComparison:
+    """Samples beside the stored timings, with the controls where enough of both were calm."""
 
-    The estimate stays what was measured. The interval reaches from there to what the ratio would
-    be on a host of unchanged speed, and past both by the error that is left.
-    """
-    interval = functools.partial(stored_interval, method=old[0].method)
-    plain = interval([s.seconds for s in old], [s.seconds for s in new], benchmarks, count)
-    hosts, times = (_centred(old, field) + _centred(new, field) for field in ("host", "seconds"))
-    if len(times) < 10 or min(stdev(hosts), stdev(times)) < MIN_SPREAD:
-        return plain
-    if correlation(hosts, times) < MIN_CORRELATION:
-        return plain
-    slope = min(linear_regression(hosts, times).slope, SENSITIVITY)
-    moved = math.log(typical([s.host for s in new]) / typical([s.host for s in old]))
-    before, after = ([s.seconds / s.host**slope for s in side] for side in (old, new))
-    level = interval(before, after, benchmarks, count, moved**2 / sum(h * h for h in hosts))
-    if level.high - level.low >= plain.high - plain.low:
-        return plain
-    shift = plain.estimate - level.estimate
-    return Interval(plain.estimate, level.low + min(shift, 0), level.high + max(shift, 0))
+    past: Past
+    samples: Sequence[Sample]
+    benchmarks: int
 
+    @functools.cached_property
+    def calm(self) -> list[Sample]:
+        return self.past.calm.select(self.samples) if self.past.fitted else []
 
-def _centred(samples: Sequence[Sample], field: str) -> list[float]:
-    logs = [math.log(getattr(sample, field)) for sample in samples]
-    middle = fmean(logs)
-    return [value - middle for value in logs]
+    @property
+    def is_fitted(self) -> bool:
+        return len(self.calm) >= LOOKS[0]
+
+    @property
+    def is_learnt(self) -> bool:
+        """Whether the variation is known for times of the kind that are compared."""
+        return bool(self.past.learnt) and self.is_fitted == bool(self.past.fitted)
+
+    @functools.cached_property
+    def logs(self) -> list[float]:
+        if self.is_fitted:
+            return controls.log_times(self.calm, self.past.weights)
+        return controls.log_times(self.samples)
+
+    def interval(self, count: int | None = None) -> Interval:
+        """The interval for the run time; with `count`, as it would be with that many samples."""
+        past = self.past
+        estimate = functools.partial(stored_interval, benchmarks=self.benchmarks, count=count)
+        if past.learnt and self.is_learnt:
+            change = estimate(past.learnt, self.logs, assumed=None, peers=past.peers)
+        elif past.fitted and self.is_fitted:
+            change = estimate(past.fitted, self.logs, assumed=WITH_CONTROLS)
+        else:
+            change = estimate(past.raw, self.logs, assumed=ASSUMED[self.samples[0].method])
+            return self._on_a_steady_host(change, count)
+        if not self.is_fitted:
+            return change
+        old = past.calm.select(past.samples)
+        return controls.with_error_of_fit(change, old, self.calm, past.weights)
+
+    @functools.cached_property
+    def _host_slope(self) -> tuple[float, float] | None:
+        return controls.host_slope(self.past.samples, self.samples)
+
+    def _on_a_steady_host(self, plain: Interval, count: int | None) -> Interval:
+        """Narrow an interval by the noise that the host's own speed accounts for, if any.
+
+        The estimate stays what was measured. The interval reaches from there to what the ratio
+        would be on a host of unchanged speed, and past both by the error that is left.
+        """
+        if self._host_slope is None:
+            return plain
+        slope, leverage = self._host_slope
+
+        def logs(samples: Sequence[Sample]) -> list[float]:
+            return [math.log(sample.seconds / sample.host**slope) for sample in samples]
+
+        old = variation_of({sitting.run: logs(sitting.samples) for sitting in self.past.sittings})
+        assumed = ASSUMED[self.samples[0].method]
+        level = stored_interval(
+            old, logs(self.samples), self.benchmarks, assumed, count=count, leverage=leverage
+        )
+        if level.high - level.low >= plain.high - plain.low:
+            return plain
+        shift = plain.estimate - level.estimate
+        return Interval(plain.estimate, level.low + min(shift, 0), level.high + max(shift, 0))
 
 
 def judge_stored(
-    old: Sequence[Sample],
-    new: Sequence[Sample],
-    threshold: float,
-    benchmarks: int,
-    weights: Sequence[float] = (),
+    past: Past, new: Sequence[Sample], threshold: float, benchmarks: int
 ) -> TimingResult:
-    """The verdict if measuring stopped now. No sample is ever set aside for its time.
-
-    `weights` are the fit of the old samples to their controls. It is used if enough samples of
-    both sides were taken on a calm machine.
-    """
-    limit = math.log1p(threshold)
-    before, after = comparable(old, new, weights)
-    if min(len(before), len(after)) >= LOOKS[0]:
-        return _judge_fitted(before, after, weights, limit, benchmarks)
-    result = _judge_unfitted(old, new, limit, benchmarks)
-    if len(before) < LOOKS[0] or len(after) == len(new):
+    """The verdict if measuring stopped now. No sample is ever set aside for its time."""
+    compared, limit = StoredComparison(past, new, benchmarks), math.log1p(threshold)
+    result = _judge(compared, limit)
+    if compared.is_fitted or not past.fitted or len(compared.calm) == len(new):
         return result
-    unexplained = math.log(result.ratio) - machine_slower(old, new)[0]
+    unexplained = math.log(result.ratio) - controls.machine_slower(past.samples, new)[0]
     if result.verdict == "regression" and unexplained > math.log(MAX_SWING):
         return result
     reason = "the machine was busier than for its baseline"
     settled = len(new) >= LOOKS[4]
-    return replace(result, verdict="inconclusive", reason=reason, settled=settled, needed=0)
+    return _excused(result, reason, settled, 0)
 
 
-def _judge_fitted(
-    old: Sequence[Sample],
-    new: Sequence[Sample],
-    weights: Sequence[float],
-    limit: float,
-    benchmarks: int,
-) -> TimingResult:
-    interval = functools.partial(fitted_interval, old, new, weights, benchmarks)
-    change = interval()
+def _excused(result: TimingResult, reason: str, settled: bool, needed: int | None) -> TimingResult:
+    return replace(
+        result, verdict="inconclusive", reason=reason, settled=settled, needed=needed, excused=True
+    )
+
+
+def _judge(compared: StoredComparison, limit: float) -> TimingResult:
+    change, have = compared.interval(), len(compared.logs)
+    if have < LOOKS[0]:
+        return result_of(change, "inconclusive", f"only {have} of its processes gave a timing")
     verdict = verdict_of(change, limit)
-    if verdict != "inconclusive":
-        # More samples cannot take the bias out of a regression's lower bound.
-        settled = verdict != "regression" or change.low > limit or len(new) >= LOOKS[2]
-        return result_of(change, verdict, settled=settled)
-    needed = processes_to_settle(interval, len(new), limit)
-    hopeless = needed is None and len(new) >= LOOKS[4]
-    reason = "its interval straddles the threshold"
-    return result_of(change, verdict, reason, settled=hopeless, needed=needed)
-
-
-def _judge_unfitted(
-    old: Sequence[Sample], new: Sequence[Sample], limit: float, benchmarks: int
-) -> TimingResult:
-    change = time_interval(old, new, benchmarks)
-    if len(new) < LOOKS[0]:
-        return result_of(change, "inconclusive", f"only {len(new)} of its processes gave a timing")
-    verdict = verdict_of(change, limit)
-    # A slow spell of the machine may pass, so a few more processes are tried before it is given up.
-    lasting = len(new) >= LOOKS[3]
+    if verdict == "inconclusive":
+        needed = processes_to_settle(compared.interval, have, limit)
+        hopeless = needed is None and have >= LOOKS[2] and _out_of_reach(compared, limit)
+        reason = "its interval straddles the threshold"
+        return result_of(change, verdict, reason, settled=hopeless, needed=needed)
     if verdict == "regression":
-        slower, why = machine_slower(old, new)
-        if change.estimate - slower > limit:
-            return result_of(change, verdict, settled=change.low > limit)
-        reason = f"{why}, which could explain it"
-        return result_of(change, "inconclusive", reason, settled=lasting, needed=None)
-    if verdict != "inconclusive":
-        shown, possible = _machine_faster(old, new)
-        # A pass may not rest on a speed-up that could be the machine's own.
-        faster = max(shown, min(possible, -change.estimate))
-        if change.high + faster <= limit:
-            return result_of(change, verdict_of(_shifted(change, faster), limit), settled=True)
-        proven, needed = faster == shown, None
-        if not proven:
-            needed = processes_to_settle(
-                lambda n: _shifted(time_interval(old, new, benchmarks, n), faster), len(new), limit
-            )
-        reason = (
-            f"the machine {'is' if proven else 'may be'} {math.expm1(faster):.0%} faster, "
-            "which could hide a slowdown"
-        )
-        settled = lasting and needed is None
-        return result_of(change, "inconclusive", reason, settled=settled, needed=needed)
-    needed = processes_to_settle(lambda n: time_interval(old, new, benchmarks, n), len(new), limit)
-    hopeless = len(new) >= LOOKS[2] and _out_of_reach(old, new, limit, benchmarks)
-    reason = "its interval straddles the threshold"
-    return result_of(change, verdict, reason, settled=hopeless, needed=needed)
+        # More samples cannot take the bias out of a regression's lower bound.
+        settled = change.low > limit or have >= LOOKS[2 if compared.is_fitted else 5]
+        result = result_of(change, verdict, settled=settled)
+        if compared.is_fitted or compared.past.paired:
+            return result
+        return unless_machine_slower(result, compared.past.samples, compared.samples, limit)
+    if compared.is_fitted or compared.is_learnt:
+        return result_of(change, verdict, settled=True)
+    return _unless_machine_faster(compared, change, limit)
+
+
+def unless_machine_slower(
+    regression: TimingResult, old: Sequence[Sample], new: Sequence[Sample], limit: float
+) -> TimingResult:
+    """The regression; or no verdict, if the machine's state in these samples could explain it."""
+    slower, why = controls.machine_slower(old, new)
+    if math.log(regression.ratio) - slower > limit:
+        return regression
+    # A slow spell of the machine may pass, so a few more processes are tried before it is given up.
+    reason, lasting = f"{why}, which could explain it", len(new) >= LOOKS[3]
+    return _excused(regression, reason, lasting, None)
+
+
+def _unless_machine_faster(
+    compared: StoredComparison, change: Interval, limit: float
+) -> TimingResult:
+    """A pass may not rest on a speed-up that could be the machine's own."""
+    shown, possible = controls.machine_faster(compared.past.samples, compared.samples)
+    faster, have = max(shown, min(possible, -change.estimate)), len(compared.samples)
+    if change.high + faster <= limit:
+        return result_of(change, verdict_of(_shifted(change, faster), limit), settled=True)
+    proven, needed = faster == shown, None
+    if not proven:
+        needed = processes_to_settle(lambda n: _shifted(compared.interval(n), faster), have, limit)
+    reason = (
+        f"the machine {'is' if proven else 'may be'} {math.expm1(faster):.0%} faster, "
+        "which could hide a slowdown"
+    )
+    settled = have >= LOOKS[3] and needed is None
+    return result_of(change, "inconclusive", reason, settled=settled, needed=needed)
 
 
 def _shifted(change: Interval, by: float) -> Interval:
     return Interval(change.estimate + by, change.low + by, change.high + by)
 
 
-def _out_of_reach(
-    old: Sequence[Sample], new: Sequence[Sample], limit: float, benchmarks: int
-) -> bool:
-    """Whether the most processes allowed would leave it open, give or take its error."""
-    best = time_interval(old, new, benchmarks, count=LOOKS[-1])
-    error = math.sqrt(variance(_centred(new, "seconds")) / len(new))
+def _out_of_reach(compared: StoredComparison, limit: float) -> bool:
+    """Whether the most processes allowed would leave it open, give or take twice its error."""
+    best = compared.interval(LOOKS[-1])
+    error = 2 * stdev(compared.logs) / math.sqrt(len(compared.logs))
     can_regress = best.low + error > 0 and best.estimate + error > limit
     return best.high - error > limit and not can_regress
-
-
-def _controls(old: Sequence[Sample], new: Sequence[Sample]) -> dict[str, Interval]:
-    """How much longer each control says that things take now."""
-    controls = {"host": stored_interval([s.host for s in old], [s.host for s in new], 1)}
-    periods = [[1 / s.clock for s in side if s.clock] for side in (old, new)]
-    if len(periods[0]) > 1 and periods[1]:
-        controls["clock"] = stored_interval(periods[0], periods[1], 1)
-    return controls
-
-
-def machine_slower(old: Sequence[Sample], new: Sequence[Sample]) -> tuple[float, str]:
-    """The log of the largest slowdown that the machine explains, and the evidence in words."""
-    idle = [max(1 - fmean(s.load for s in side), 0.01) for side in (old, new)]
-    busy = f"other processes used {1 - idle[1]:.0%} of the cores"
-    controls = {name: control.estimate for name, control in _controls(old, new).items()}
-    host = f"the host workload was {math.expm1(controls['host']):.0%} slower"
-    signs = [
-        (SENSITIVITY * math.log(idle[0] / idle[1]), busy),
-        (SENSITIVITY * controls["host"], host),
-    ]
-    if "clock" in controls:  # a GPU slows down by no more than its clock does
-        throttled = " (it was throttled)" * any(sample.throttled for sample in new)
-        clock = f"the GPU's clock was {math.expm1(controls['clock']):.0%} slower{throttled}"
-        signs.append((controls["clock"], clock))
-    slower, why = max(signs)
-    return max(slower, 0.0), why
-
-
-def _machine_faster(old: Sequence[Sample], new: Sequence[Sample]) -> tuple[float, float]:
-    """How much faster a control shows the machine to be, and the most that one leaves possible."""
-    controls = _controls(old, new).values()
-    shown = max((-control.estimate for control in controls if control.high < 0), default=0.0)
-    return shown, max(-control.low for control in controls)

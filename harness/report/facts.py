@@ -1,11 +1,20 @@
 """Plain-text descriptions of a run, shared by the terminal, Markdown, page and tickets."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import get_args
 
 from harness.results.explanation import Explanation
-from harness.results.run import DECISIONS, Benchmark, Case, Loss, Run, TimingVerdict
+from harness.results.run import (
+    DECISIONS,
+    PASSING_TIMINGS,
+    Benchmark,
+    Case,
+    Loss,
+    Run,
+    TimingVerdict,
+)
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.messages import Outcome
 from harness.util.formatting import change, count, interval
@@ -66,6 +75,23 @@ def tally(cases: Iterable[Case]) -> str:
 def timing_tally(run: Run) -> str:
     verdicts = Counter[str](benchmark.verdict for benchmark in run.benchmarks)
     return _tally(verdicts, get_args(TimingVerdict)) or "none timed"
+
+
+def timings_proved(run: Run) -> str:
+    """What the timings show as a whole, and how far those without a verdict are bounded."""
+    if (tier := run.tier_timing) is None:
+        return ""
+    said = [
+        f"The geometric mean of the changes is {change(tier.ratio)} "
+        f"({interval(tier.low, tier.high)})."
+    ]
+    counted = [benchmark for benchmark in run.benchmarks if benchmark.decides]
+    if unsettled := [b for b in counted if b.verdict == "inconclusive"]:
+        within = sum(benchmark.verdict in PASSING_TIMINGS for benchmark in counted)
+        said.append(f"{within} of {count(len(counted), 'benchmark')} proved to be within bounds.")
+        if (most := max(benchmark.high or math.inf for benchmark in unsettled)) < 2:
+            said.append(f"No inconclusive one is more than {most - 1:.1%} slower.")
+    return " ".join(said)
 
 
 def _tally(counts: Counter[str], order: Iterable[str]) -> str:

@@ -99,6 +99,8 @@ def performance(run: Run) -> Iterator[str]:
     yield f"Performance: {facts.references(run)}"
     rows = [_row(benchmark) for benchmark in run.benchmarks]
     yield from table([list(rows[0]), *(list(row.values()) for row in rows)])
+    if proved := facts.timings_proved(run):
+        yield f"  {proved}"
     for benchmark in run.benchmarks:
         if benchmark.reason or benchmark.verdict == "regression":
             why = benchmark.reason or f"{change(benchmark.ratio)} in run time"

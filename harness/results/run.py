@@ -6,6 +6,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
@@ -44,6 +45,30 @@ Positive = Annotated[float, Field(gt=0)]
 
 
 @dataclass(frozen=True)
+class Turn:
+    """When a test last ran on this stack. All is empty if it never has."""
+
+    run: str = ""
+    date: str = ""
+    passed: bool = False
+
+
+@dataclass(frozen=True)
+class Share:
+    """What a run with a limit on its time, or with a sample of a suite, has covered."""
+
+    ran: int
+    tests: int
+    estimated: bool = False
+    """Some files have never been collected, so the number of tests is a guess."""
+    never_run: int = 0
+    oldest: str = ""
+    """The date of the oldest result, among the tests that wait and have one."""
+    runs: int = 0
+    """How many runs like this one it takes to run them all, or 0 if no later run will."""
+
+
+@dataclass(frozen=True)
 class Case:
     id: str
     outcome: Outcome
@@ -67,6 +92,10 @@ class Case:
     operation: str = ""
     dtypes: list[str] = field(default_factory=list)
     """What its `operation` marker says that it checks."""
+    waiting: Turn | None = None
+    """It is `not-run` only because it waits for its turn. Its duration is that of its last."""
+    undecided: bool = False
+    """It is a finding that nothing shows to be new, so it cannot fail the run."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +149,8 @@ class Pair:
     trimmed_error: float = 0.0
     shared_servers: bool = False
     """Its processes were forked from servers that other pairs may have used too."""
+    queue: float = 0.0
+    """How many processes wanted each of the machine's cores: its load average over their number."""
 
 
 @dataclass(frozen=True)
@@ -287,6 +318,13 @@ class Request:
     """Its new faults are to be explained once it has its verdict."""
     recording: bool = False
     """It times benchmarks for a baseline."""
+    samples: int = 0
+    pairs: int = 0
+    """If either is given, each benchmark gets so many, in place of what the gate asks for."""
+    reason: str | None = None
+    """For `baseline record`, which stores the timings when the run ends: its --reason."""
+    max_time: float | None = None
+    """The seconds that the whole run may take."""
     selection: list[str] = field(default_factory=list)
     """Its targets in one spelling, wherever they were typed: names, and paths from the project."""
 
@@ -350,6 +388,10 @@ class Run:
     previous_changes: list[str] = field(default_factory=list)
     driver_changes: list[str] = field(default_factory=list)
     suites: list[SuiteRecord] = field(default_factory=list)
+    tier_timing: Cost | None = None
+    """The verdict on the geometric mean of its benchmarks, if several were compared."""
+    share: Share | None = None
+    """How much of its tests it ran, if some wait for their turn."""
     benchmarks: list[Benchmark]
     kept: KeptStack | None = None
     """Its own stack, if it put that in the store."""
@@ -395,7 +437,7 @@ class Run:
     @property
     def is_whole(self) -> bool:
         """Whether it selected every test in its scopes, and reached its end."""
-        return not (self.stopped or self.request.is_filtered)
+        return not (self.stopped or self.request.is_filtered or self.share)
 
     def clean_exits(self, *, whole_suites: bool = False) -> list[str]:
         """The exit id of each suite that ran tests, and whose processes all ended well.
@@ -457,6 +499,18 @@ def load_head(file: Path) -> Run:
         check_format(data, FORMAT, file, _FIX)
         return load_stored(Run, {**data, "benchmarks": [], "cases": []}, file, _FIX)
     return load_run(file)
+
+
+def load_timings(folder: Path) -> list[Benchmark]:
+    """Read a run's benchmarks, without the time that its cases would take."""
+    file = folder / "results.json"
+    with file.open("rb") as stream:
+        lines = list(takewhile(lambda line: not line.startswith(b' "cases": ['), stream))
+    try:
+        data = json.loads(b"".join(lines) + b'"cases": []}')
+    except ValueError:
+        return load_run(folder).benchmarks
+    return load_stored(Run, data, file, _FIX).benchmarks
 
 
 def read_log(case: Case, folder: Path) -> str:

@@ -1,5 +1,6 @@
 """Runs benchmarks in a reference stack, paired with the candidate or alone, and journals that."""
 
+import os
 import random
 import re
 import time
@@ -109,6 +110,7 @@ class Pairing:
             return
         forked = bool(places[0].server) and self.candidate.fingerprint.on_cpu
         shared = forked and time.monotonic() - started < SERVICE_SECONDS
+        queue = round(os.getloadavg()[0] / (os.cpu_count() or 1), 2)
         for name, timing in found.items():
             if isinstance(timing, Timing) and timing.loaded and reference.kept:
                 changes = list(reference.kept.changes(timing.loaded))
@@ -116,7 +118,7 @@ class Pairing:
             live = places[0].interleaved
             record = _record(name, measure, recorder, timing, pair_spec, result, live)
             if isinstance(record, records.PairTimed):
-                record = replace(record, pair=replace(record.pair, shared_servers=shared))
+                record = replace(record, pair=replace(record.pair, shared_servers=shared, queue=queue))
             if record:
                 self.journal.add(record)
 

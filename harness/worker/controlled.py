@@ -1,8 +1,8 @@
 """Times a benchmark on one core in turn with seven controls, which show the core's speed.
 
 A shared host changes speed from second to second, and not alike for vector, scalar and memory-bound
-code. So no one control follows every benchmark, but a weighted mix does (gate/fit.py). They use
-only the standard library, so that they do not change with the stack. Baselines store their
+code. So no one control follows every benchmark, but a weighted mix does (gate/controls.py). They
+use only the standard library, so that they do not change with the stack. Baselines store their
 timings: to change one of them takes a new `Method`.
 """
 

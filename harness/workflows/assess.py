@@ -71,16 +71,13 @@ def _unbounded(run: Run, known: KnownFailures) -> Iterator[str]:
 def _gated(unassessed: Unassessed, config: Config, gate: Gate) -> Run:
     """Give each benchmark its verdict, and say what it was compared with."""
     run, evidence = unassessed.run, unassessed.evidence
-    benchmarks = []
+    benchmarks, (verdicts, tier) = [], gate.judge_all(evidence)
     for found in run.benchmarks:
-        if found.id in evidence:
-            judged = gate.benchmark(found.id, evidence[found.id], len(evidence))
-        else:
-            judged = gate.missing(found.id, found.reason)
+        judged = verdicts.get(found.id) or gate.missing(found.id, found.reason)
         benchmarks.append(
             replace(judged, suite=found.suite, node=found.node, reproduce=found.reproduce)
         )
-    run = replace(run, benchmarks=benchmarks)
+    run = replace(run, benchmarks=benchmarks, tier_timing=tier)
     if gate.against:
         run = replace(
             run, against=gate.against, against_changes=stack_changes(gate.against, run.stack)

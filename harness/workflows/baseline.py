@@ -1,5 +1,6 @@
 """The two ways in which a baseline moves: recording new timings, and accepting a run's."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,22 +8,28 @@ from pathlib import Path
 from harness.config.settings import Config
 from harness.gate.baseline import (
     MIN_PROCESSES,
+    Baseline,
     BaselineEntry,
     Recording,
     baseline_path,
+    entry_of,
     hardware_path,
     update_baseline,
 )
+from harness.gate.past import recorded
+from harness.gate.stored import StoredComparison
 from harness.history.lost_tests import accepted_path, load_accepted
+from harness.results.changes import stack_changes
 from harness.results.kept import KeptStack, NotKept
 from harness.results.run import Benchmark, Run
-from harness.runner.measuring import Quota
 from harness.shared.ids import within
 from harness.util.errors import InputError, StackError
 from harness.workflows.inputs import Inputs, read_inputs
 from harness.workflows.kept import NOT_KEPT
 from harness.workflows.record import would_have_found
 from harness.workflows.run import new_folder, start_run
+
+MAX_EARLIER_SITTINGS = 19
 
 
 @dataclass(frozen=True)
@@ -42,13 +49,13 @@ class BaselineChange:
 def time_benchmarks(inputs: Inputs, processes: int) -> tuple[Run, Path]:
     """Time each benchmark in this many processes, and keep the stack. Also returns the folder."""
     folder = new_folder(inputs, "baseline")
-    request = replace(inputs.request, recording=True)
-    inputs = replace(inputs, request=request, quota=Quota(processes, keep=True))
-    return start_run(inputs, folder), folder
+    request = replace(inputs.request, recording=True, samples=processes)
+    return start_run(replace(inputs, request=request), folder), folder
 
 
-def record_timings(run: Run, inputs: Inputs, reason: str) -> BaselineChange:
-    """Store the timings of a run that `time_benchmarks` made."""
+def record_timings(run: Run, inputs: Inputs) -> BaselineChange:
+    """Store the timings of a run of `baseline record`."""
+    reason = run.request.reason or ""
 
     def vanished(name: str, entry: BaselineEntry) -> bool:
         return would_have_found(run, inputs.plan, name, entry) and _is_gone(name, run)
@@ -110,8 +117,37 @@ def _store(
 ) -> BaselineChange:
     path = baseline_path(config, run.stack)
     recording = Recording(run.started, reason, replace(run.stack, host=""), kept)
-    dropped = update_baseline(path, run.id, recording, list(timed.values()), vanished)
+
+    def entries(old: Baseline) -> dict[str, BaselineEntry]:
+        found = {name: entry_of(benchmark, run) for name, benchmark in timed.items()}
+        for name, entry in found.items() if run.request.recording else ():
+            if _is_another_sitting(old, name, entry, recording, timed[name].threshold):
+                earlier = [sitting for sitting in old.sittings(name) if sitting.run != run.id]
+                found[name] = replace(entry, earlier=earlier[-MAX_EARLIER_SITTINGS:])
+        return found
+
+    dropped = update_baseline(path, run.id, recording, entries, vanished)
     return BaselineChange(path, timed, dropped, kept, not_kept)
+
+
+def _is_another_sitting(
+    old: Baseline, name: str, new: BaselineEntry, recording: Recording, threshold: float
+) -> bool:
+    """Whether the baseline has timed the same source on the same stack, and to the same effect."""
+    if (entry := old.benchmarks.get(name)) is None:
+        return False
+
+    def subject(entry: BaselineEntry, kept: KeptStack | None) -> object:
+        stack = kept and (sorted(kept.trees), kept.outside)
+        return entry.sources, entry.size, entry.sampling, stack
+
+    before = old.recordings[entry.recording]
+    if subject(entry, before.kept) != subject(new, recording.kept):
+        return False
+    past = recorded(replace(old, benchmarks={name: entry}), new.node)[name]
+    change = StoredComparison(past, new.samples, 1).interval()
+    moved = abs(change.estimate) > math.log1p(threshold) and not change.low <= 0 <= change.high
+    return not (moved or stack_changes(before.stack, recording.stack))
 
 
 def _usable(run: Run) -> dict[str, Benchmark]:
@@ -138,6 +174,8 @@ def _measure_again(run: Run, names: list[str], config: Config, processes: int) -
         recorded="",
         pull_request=False,
         explain=False,
+        reason=None,
+        max_time=None,
         config=str(config.file or ""),
         cwd=str(config.root),
     )

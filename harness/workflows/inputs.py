@@ -1,10 +1,16 @@
 """The values that the steps of a run are given: its inputs, and the criteria for its verdict."""
 
+import functools
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from harness.gate.baseline import node_key
+from harness.gate.past import Nights
+from harness.history.nights import read_nights
+from harness.history.store import History
+from harness.runner.journal import Journal
 from harness.analysis.known import KnownFailure, KnownFailures, all_entries
 from harness.backends.cpu import core_count
 from harness.config.loading import load_config
@@ -39,10 +45,16 @@ class Inputs:
     old: Run | None
     """The run of an upgrade's old stack, where there is one yet."""
     environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
-    quota: Quota | None = None
-    """How much to measure, in place of measuring until the gate decides."""
     expected: Fingerprint | None = None
     """The stack that this run must find, when it repeats another run's measurements."""
+
+    @property
+    def quota(self) -> Quota | None:
+        """How much to measure, in place of measuring until the gate decides."""
+        request = self.request
+        if not (request.samples or request.pairs):
+            return None
+        return Quota(request.samples, request.pairs, keep=request.recording)
 
     @property
     def budget(self) -> float:
@@ -96,7 +108,7 @@ class Criteria:
     accepted_losses: list[Acceptance]
 
 
-def criteria_for(inputs: Inputs, stack: Fingerprint) -> Criteria:
+def criteria_for(inputs: Inputs, stack: Fingerprint, journal: Journal) -> Criteria:
     """Select a stack's known failures and baseline. Raises InputError if a file is damaged."""
     config, request = inputs.config, inputs.request
     baseline, nearest = None, {}
@@ -108,28 +120,35 @@ def criteria_for(inputs: Inputs, stack: Fingerprint) -> Criteria:
         nearest = {shown(file, config.root): other for file, other in others}
     pinned = stack.on_cpu and 0 < config.gate.cores < core_count(stack)
     all_cores = pinned and (inputs.plan.all_cores or request.role == "upgrade")
+
+    def nights() -> Nights:
+        assert baseline
+        history = History.of(request, journal.folder, Path(request.recorded or journal.folder))
+        return read_nights(history, baseline, stack, journal.state.started)
+
+    gate = Gate(config.gate, baseline, None, nearest, all_cores, request.pull_request)
     return Criteria(
         stack,
         request.size or inputs.plan.size("cpu" if stack.on_cpu else stack.backend),
         KnownFailures(inputs.known_failures, stack),
-        Gate(config.gate, baseline, None, nearest, all_cores, request.pull_request),
+        replace(gate, node=node_key(stack.host), nights=functools.cache(nights)),
         load_accepted(accepted_path(hardware_path(config, stack))),
     )
 
 
 def criteria_from_journal(
-    inputs: Inputs, state: RunState, error: StackError | None = None
+    inputs: Inputs, journal: Journal, error: StackError | None = None
 ) -> Criteria:
     """The criteria for the stacks that a journal names, where no `Prepared` is at hand.
 
     If no stack has started, they are empty, with as much of its fingerprint as `error` holds.
     """
-    request = inputs.request
+    request, state = inputs.request, journal.state
     if "stack" not in state.stacks:
         probed = error.stack if isinstance(error, BackendError) else None
         stack = probed or Fingerprint(name=request.stack, backend=request.backend)
         return Criteria(stack, request.size, KnownFailures([], stack), Gate(inputs.config.gate), [])
-    criteria = criteria_for(inputs, state.stacks["stack"])
+    criteria = criteria_for(inputs, state.stacks["stack"], journal)
     return replace(
         criteria, gate=replace(criteria.gate, against=state.stacks.get("reference stack"))
     )

@@ -66,7 +66,7 @@ def prepare(
     early = in_background(lambda: _get_ahead(inputs))
     stack, found = _start_candidate(inputs, journal, machine)
     log.info("Stack '%s' computes on %s", stack.name, found.fingerprint.hardware)
-    criteria = criteria_for(inputs, found.fingerprint)
+    criteria = criteria_for(inputs, found.fingerprint, journal)
     baseline, quota = criteria.gate.baseline, inputs.quota
     stored = baseline.benchmarks if baseline and not quota else {}
     pinned = config.gate.cores if quota and found.fingerprint.on_cpu else 0

@@ -53,13 +53,13 @@ def run_here(inputs: Inputs, journal: Journal, machine: Machine) -> Run:
         except StackError as error:
             ignore_signals()
             stopped = str(error)
-            criteria = criteria or criteria_from_journal(inputs, journal.state, error)
+            criteria = criteria or criteria_from_journal(inputs, journal, error)
         except KeyboardInterrupt:
             stopped = INTERRUPTED
             journal.reload()  # the interrupt may have fallen inside a record
             if inputs.request.site:  # a scheduler signals the workers too
                 journal.withdraw_unchecked()
-            criteria = criteria or criteria_from_journal(inputs, journal.state)
+            criteria = criteria or criteria_from_journal(inputs, journal)
         journal.add(records.TimeElapsed(time.monotonic() - started))
         return conclude(inputs, criteria, journal, stopped)
 
@@ -117,7 +117,7 @@ def new_folder(inputs: Inputs, label: str = "") -> Path:
 def _run_at_site(inputs: Inputs, folder: Path, *, measure_more: bool = False) -> Run:
     """Each job calls `run_here`. If none finishes the run, it is concluded from outside."""
     follower = JobFollower(inputs.config, inputs.request, folder, _tell)
-    stopped = follower.follow(inputs.plan, inputs.quota, inputs.expected, measure_more)
+    stopped = follower.follow(inputs.plan, inputs.expected, measure_more)
     try:
         journal = Journal(folder, jobs.RELEASE_SECONDS)
     except InputError as error:
@@ -130,7 +130,7 @@ def _run_at_site(inputs: Inputs, folder: Path, *, measure_more: bool = False) ->
         for reason in follower.jobs.stop_reasons:
             if reason not in stopped:
                 journal.add(records.Note(reason))
-        return conclude(inputs, criteria_from_journal(inputs, journal.state), journal, stopped)
+        return conclude(inputs, criteria_from_journal(inputs, journal), journal, stopped)
 
 
 @contextmanager

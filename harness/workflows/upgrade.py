@@ -50,7 +50,7 @@ def complete_upgrade(run: Run, folder: Path) -> Run:
         for name, suite in comparisons.items():
             journal.add(records.CasesFound(suite, [(name, "exclusive")]))
         if not comparisons:
-            criteria = criteria_from_journal(inputs, journal.state)
+            criteria = criteria_from_journal(inputs, journal)
             return conclude(replace(inputs, old=old), criteria, journal)
     return complete_upgrade(resume_run(folder), folder)
 

@@ -357,3 +357,18 @@ def test_plain_pytest_pairs_with_the_kept_stack(lab):
     lab.plugin(1.1)
     done = lab.project.pytest("checks")
     assert done.code == 1 and "paired with its kept stack" in done.out
+
+
+def test_an_interrupted_recording_is_resumed_and_a_repeated_one_adds_a_sitting(lab):
+    lab.source("WORK = 1", "WORK = 1; os.getenv('STOP') and os.kill(os.getppid(), 15)")
+    stopped = lab.project.harness("baseline", "record", "checks", "--reason", "first", STOP="1")
+    assert stopped.code == 3 and not lab.baseline.exists()
+    resumed = lab.project.resume(stopped.out.split()[-1])
+    assert resumed.code == 0 and "A new driver could be judged, from 1 sitting" in resumed.out
+    assert '"reason": "first"' in lab.baseline.read_text()
+
+    def earlier(**env):
+        lab.record(**env)
+        return len(json.loads(lab.baseline.read_text())["benchmarks"][NAME]["earlier"])
+
+    assert (earlier(), earlier(CALLERS="2")) == (1, 0)

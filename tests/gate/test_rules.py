@@ -11,6 +11,7 @@ from harness.gate.baseline import Baseline, BaselineEntry, Recording
 from harness.gate.costs import wants_fresh_processes
 from harness.gate.evidence import Evidence
 from harness.gate.paired import judge_paired, summarise_pair
+from harness.gate.past import one_sitting
 from harness.gate.rules import Gate
 from harness.gate.stored import judge_stored
 from harness.results.run import Pair, Sample
@@ -55,7 +56,7 @@ def gate_with(samples, against=None, **settings):
     ],
 )
 def test_stored_verdicts(new, verdict, words):
-    result = judge_stored(steady(1.0, clock=1400.0), new, 0.05, 1)
+    result = judge_stored(one_sitting(steady(1.0, clock=1400.0)), new, 0.05, 1)
     assert result.verdict == verdict and words in result.reason
     assert result.low < result.ratio < result.high
 
@@ -67,7 +68,7 @@ def test_a_speed_up_that_the_host_may_have_given_earns_no_pass():
 
     def judged(hosts):
         samples = [Sample(seconds, host=host) for seconds, host in zip(times, hosts, strict=True)]
-        return judge_stored(samples[:10], samples[10:], 0.05, 5)
+        return judge_stored(one_sitting(samples[:10]), samples[10:], 0.05, 5)
 
     assert judged(hosts).verdict == "inconclusive" and "may be" in judged(hosts).reason
     assert judged([1.0] * 13).verdict == "improved"
@@ -79,7 +80,7 @@ def test_steady_timings_pass_on_an_unsteady_host(seconds):
         [replace(sample, host=1 + n % 3 / 2) for n, sample in enumerate(side)]
         for side in (steady(1.0), steady(seconds, 3))
     )
-    assert judge_stored(old, new, 0.05, 1).verdict == "pass"
+    assert judge_stored(one_sitting(old), new, 0.05, 1).verdict == "pass"
 
 
 @pytest.mark.parametrize(("seconds", "host"), [(1.3, 1.25), (1.0, 0.8)])
@@ -126,6 +127,30 @@ def test_an_inconclusive_verdict_says_how_much_more_time_would_settle_it():
     enough = (pairs * 7)[: 3 + round(found.more_seconds / 10)]
     assert gate.benchmark("b", paired_evidence(enough), 1).verdict == "pass"
     assert gate.benchmark("b", paired_evidence(enough[:6]), 1).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("ratios", "queue", "words"),
+    [
+        ((0.5, 1.0, 2.2), 3.0, "overloaded, with 3.0 busy processes to a core"),
+        ((0.5, 1.0, 2.2), 0.5, "its pairs differ by 110%, which is too noisy"),
+        ((1.04, 1.049, 1.058), 0.5, "it is too near the threshold"),
+    ],
+)
+def test_a_timing_that_cannot_be_settled_says_why(ratios, queue, words):
+    pairs = [Pair(ratio, 1.0, queue=queue) for ratio in ratios]
+    assert words in gate_with(None, Fingerprint()).benchmark("b", paired_evidence(pairs), 1).reason
+
+
+def test_compile_time_is_judged_with_the_variance_of_its_own_method():
+    def verdict(method):
+        old, new = (
+            [Sample(1, 1, compile_seconds=s * (1.1, 0.9)[n % 2], method=method) for n in range(10)]
+            for s in (2.0, 2.7)
+        )
+        return gate_with(old).benchmark("a/b", Evidence(new), 1).verdict
+
+    assert (verdict("trimmed"), verdict("mean")) == ("regression", "inconclusive")
 
 
 def test_a_decided_benchmark_is_not_measured_again():

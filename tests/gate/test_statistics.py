@@ -12,6 +12,7 @@ from harness.config.settings import GateConfig
 from harness.gate.baseline import Baseline, BaselineEntry
 from harness.gate.evidence import Evidence
 from harness.gate.paired import rounds_suffice, summarise_pair
+from harness.gate.past import one_sitting
 from harness.gate.rules import Gate
 from harness.gate.statistics import LOOKS
 from harness.gate.stored import judge_stored
@@ -142,7 +143,7 @@ def test_a_baseline_from_a_slow_hour_lets_no_slowdown_pass():
 
     def passes():
         old, new = samples(1.3, 1.3, 10), samples(1.1, 1.0, 9)
-        return any(judge_stored(old, new[:n], 0.05, 1).passes for n in LOOKS[:4])
+        return any(judge_stored(one_sitting(old), new[:n], 0.05, 1).passes for n in LOOKS[:4])
 
     assert sum(passes() for _ in range(300)) <= 0.02 * 300
 

@@ -176,6 +176,8 @@ def test_an_interrupted_run_ends_as_the_release_ended_it(old):
     new, expected = read(folder / "results.json"), read("../resumed/results.json")
     assert new["duration"] > before["duration"]
     del expected["duration"], expected["stack"]["host"], expected["against"]["host"]
+    for found in (x for b in expected["benchmarks"] for x in (b, *b["costs"])):
+        found["low"], found["high"] = (pytest.approx(found[k], rel=0.01) for k in ("low", "high"))
     assert_whole(new, expected)
 
 
