@@ -177,7 +177,7 @@ def test_an_interrupted_run_ends_as_the_release_ended_it(old):
     assert new["duration"] > before["duration"]
     del expected["duration"], expected["stack"]["host"], expected["against"]["host"]
     for found in (x for b in expected["benchmarks"] for x in (b, *b["costs"])):
-        found["low"], found["high"] = (pytest.approx(found[k], rel=0.01) for k in ("low", "high"))
+        del found["low"], found["high"]  # today's estimator gives the intervals
     assert_whole(new, expected)
 
 
