@@ -110,9 +110,10 @@ def find_causes(run: Run, folder: Path) -> list[Cause]:
 
     for case in sorted(filter(_is_fault, run.cases), key=lambda case: case.id):
         message = scrub(case.message)
-        error, specific = error_of(case.outcome, message)
+        is_flaky = case.outcome == "flaky" or case.rate is not None
+        error, specific = error_of("flaky" if is_flaky else case.outcome, message)
         test = "" if specific else _test_of(case.id, read_log(case, folder))
-        if case.outcome == "flaky":
+        if is_flaky:
             # A flaky test may fail another way each time.
             name = error if specific else _short(test)
             found = cause("flaky", test, error if specific else "", f"Flaky: {name}")
@@ -184,7 +185,11 @@ def parent_of(causes: list[Cause], run: Run) -> list[Cause]:
 
 def is_machine_fault(case: Case) -> bool:
     """Whether the case failed on a full or broken disk, which gets no ticket."""
-    return case.outcome in FAILING_OR_FLAKY and bool(_DISK_ERROR.search(headline(case.message)))
+    return case.outcome in FAILING_OR_FLAKY and is_disk_error(case.message)
+
+
+def is_disk_error(message: str) -> bool:
+    return bool(_DISK_ERROR.search(headline(message)))
 
 
 def _is_fault(case: Case) -> bool:

@@ -17,20 +17,22 @@ def with_inherited(
 
     `broken` holds the outcomes that count as faults in the base.
     """
-    errors = {case.id: _error(case) for case in base.cases if case.outcome in broken}
-    bounds = {case.id: bound_for(case.message) for case in base.cases if case.outcome in broken}
+    failures = {case.id: case for case in base.cases if case.outcome in broken}
     tried = {case.id for case in base.cases if case.outcome != "not-run"}
-    kinds = {error for name, error in errors.items() if searches.finding_pattern(name)}
+    kinds = {_error(c.message) for name, c in failures.items() if searches.finding_pattern(name)}
 
-    def is_inherited(case: Case) -> bool:
-        error = _error(case)
+    def compared(case: Case) -> Case:
+        old, error = failures.get(case.id), _error(case.message)
         if not searches.finding_pattern(case.id):
-            return errors.get(case.id) == error and is_within(case.message, bounds[case.id])
+            return _compared(case, old) if old else case
         if case.id in tried:
-            return _symptom(errors.get(case.id, "")) == _symptom(error)
-        return error in kinds
+            return replace(
+                case, inherited=bool(old and _symptom(_error(old.message)) == _symptom(error))
+            )
+        return replace(case, inherited=error in kinds)
 
-    ids = {case.id for case in run.cases if case.outcome in FAILING and is_inherited(case)}
+    cases = [compared(case) if case.outcome in FAILING else case for case in run.cases]
+    ids = {case.id for case in cases if case.inherited}
     before = {benchmark.id: benchmark for benchmark in base.benchmarks}
     if run.request.against and not (run.request.use_baseline or base.against):
         # The base's ratios are to a baseline, and excuse no slowdown against the reference.
@@ -39,12 +41,22 @@ def with_inherited(
         replace(b, inherited=True) if b.id in ids or _as_bad(b, before.get(b.id)) else b
         for b in run.benchmarks
     ]
-    cases = [replace(case, inherited=True) if case.id in ids else case for case in run.cases]
     return replace(run, base=base.id, cases=cases, benchmarks=benchmarks)
 
 
-def _error(case: Case) -> str:
-    return join_numbers(signature(scrub(case.message)))
+def _compared(case: Case, old: Case) -> Case:
+    """The case as inherited if each of its errors is; or else with its first new error shown."""
+    had = [(_error(message), bound_for(message)) for message in (old.message, *old.other_errors)]
+    errors = [case.message, *case.other_errors]
+    for message in errors:
+        kind = _error(message)
+        if not any(kind == error and is_within(message, bound) for error, bound in had):
+            return replace(case, message=message, other_errors=[e for e in errors if e != message])
+    return replace(case, inherited=True)
+
+
+def _error(message: str) -> str:
+    return join_numbers(signature(scrub(message)))
 
 
 def _symptom(error: str) -> str:

@@ -15,14 +15,14 @@ from pydantic import AfterValidator, Field, StrictBool
 from harness.analysis.mismatch import is_within, mismatch_in
 from harness.config.settings import BUNDLED, Config
 from harness.config.values import ListOf, Name, Table, Text, load_written
-from harness.results.run import Case
+from harness.results.run import NEVER_RUN, Case
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.ids import PatternIndex, matches
-from harness.shared.signature import join_numbers, normalise, signature
+from harness.shared.signature import headline, join_numbers, normalise, signature
 from harness.util.credentials import scrub
 from harness.util.errors import InputError, suggest
 from harness.util.files import read_toml
-from harness.util.text import name_of
+from harness.util.text import name_of, printable
 from harness.util.validation import check_format
 
 FORMAT = 1
@@ -50,6 +50,10 @@ class KnownFailure(Table):
     versions: dict[Text, VersionRange] = field(default_factory=dict)
     ticket: Text = ""
     run: StrictBool = True
+    exact: StrictBool = False
+    """`error` is the error's whole first line, and not some text in it."""
+    flaky: StrictBool = False
+    """Its tests fail only sometimes, so a pass does not outdate it."""
     max_difference: Annotated[float, Field(strict=True, ge=0, allow_inf_nan=True)] | None = None
     programs: ListOf[Text] = field(default_factory=list)
     """Patterns for the shrunk program of a finding. Without any, every program is excused."""
@@ -144,7 +148,16 @@ class KnownFailures:
         return [entry for entry, _ in self._index.find(case_id)]
 
     def prunable(self, case_id: str) -> bool:
-        return any(not isinstance(entry, _Bundled) for entry in self.listing(case_id))
+        return any(not (isinstance(e, _Bundled) or e.flaky) for e in self.listing(case_id))
+
+    def is_unreviewed(self, case_id: str, message: str) -> bool:
+        """Whether only bundled entries excuse this error, or keep the case from running."""
+        if message.startswith(NEVER_RUN):
+            entries = [entry for entry in self.listing(case_id) if not entry.run]
+        else:
+            entries = list(self._with_this_error(case_id, message))
+            entries = [entry for entry in entries if is_within(message, entry.max_difference)]
+        return bool(entries) and all(isinstance(entry, _Bundled) for entry in entries)
 
     def forbidding(self, case_id: str) -> KnownFailure | None:
         """The entry that keeps the case from running, if there is one."""
@@ -188,12 +201,22 @@ class KnownFailures:
         for entry, pattern in self._index.find(case_id):
             if not (any_program or entry.lists_program_in(message)):
                 continue
-            if entry.error and (
+            if entry.exact:
+                if first_line(entry.error) == first_line(message) or entry.error == first_line(
+                    message
+                ):
+                    yield entry
+            elif entry.error and (
                 entry.error in message
                 or entry.error == signature(message)
                 or (pattern and pattern in join_numbers(normalise(message)))
             ):
                 yield entry
+
+
+def first_line(message: str) -> str:
+    """An error's whole first line, with placeholders for what varies, and safe to write as TOML."""
+    return join_numbers(normalise(printable(headline(message))))
 
 
 def _pattern_of(error: str) -> str:

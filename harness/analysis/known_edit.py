@@ -10,15 +10,23 @@ from typing import Any
 
 import tomlkit
 
-from harness.analysis.grouping import group_by_error
-from harness.analysis.known import FORMAT, KnownFailure, KnownFailures, program_in, read_entries
+from harness.analysis.known import (
+    FORMAT,
+    KnownFailure,
+    KnownFailures,
+    first_line,
+    program_in,
+    read_entries,
+)
 from harness.analysis.mismatch import bound_for
 from harness.config.searches import Searches
 from harness.results.run import FAILING, Case, Run
 from harness.shared.ids import PatternIndex, file_of, function_of, within
 from harness.util.files import locked, read_text, write_text
-from harness.util.text import name_of
+from harness.util.text import name_of, printable
 
+_UNWRITABLE = re.compile(r"[\ud800-\udfff]")
+"""What Python makes of a byte that is not UTF-8, and TOML cannot hold."""
 _NEW_FILE = f"""\
 # Failures that do not fail a run. In `tests`, only * is a wildcard. A test that fails with an
 # error other than `error`, or by more than `max_difference`, is a new failure. `run = false` keeps
@@ -34,6 +42,7 @@ class AddedEntry:
     count: int
     max_difference: float | None
     programs: list[str]
+    flaky: bool
 
 
 def add(run: Run, file: Path, reason: str, ticket: str, searches: Searches) -> list[AddedEntry]:
@@ -41,11 +50,12 @@ def add(run: Run, file: Path, reason: str, ticket: str, searches: Searches) -> l
     with _editing(file) as (document, entries):
         known = KnownFailures(entries, run.stack)
         failing = (case for case in run.cases if case.outcome in FAILING)
-        by_error = group_by_error(
-            replace(case, message=case.message.strip() or case.outcome)
-            for case in failing
-            if not known.expecting(case.id, case.message)
-        )
+        by_error = defaultdict(list)
+        for case in failing:
+            for message in (case.message, *case.other_errors):
+                if not known.expecting(case.id, message):
+                    error = replace(case, message=message.strip() or case.outcome)
+                    by_error[first_line(error.message), case.rate is not None].append(error)
         siblings = Counter(function_of(case.id) for case in run.cases)
         groups = [
             AddedEntry(
@@ -54,20 +64,25 @@ def add(run: Run, file: Path, reason: str, ticket: str, searches: Searches) -> l
                 len(cases),
                 bound,
                 _programs(cases),
+                flaky,
             )
-            for error, same in sorted(by_error.items(), key=lambda pair: (-len(pair[1]), pair[0]))
+            for (error, flaky), same in sorted(
+                by_error.items(), key=lambda pair: (-len(pair[1]), pair[0])
+            )
             for bound, cases in _by_bound(same).items()
         ]
         for group in groups:
             table = tomlkit.table()
             table.update(
                 error=group.error,
+                exact=True,
+                **({"flaky": True} if group.flaky else {}),
                 **(
                     {} if group.max_difference is None else {"max_difference": group.max_difference}
                 ),
                 **({"programs": _array(group.programs)} if group.programs else {}),
-                reason=reason or f"Not yet reviewed; first seen in run {run.id}",
-                **({"ticket": ticket} if ticket else {}),
+                reason=printable(reason or f"Not yet reviewed; first seen in run {run.id}"),
+                **({"ticket": printable(ticket)} if ticket else {}),
                 backend=run.stack.backend,
                 versions=tomlkit.inline_table(),
                 tests=_array(group.patterns),
@@ -130,6 +145,8 @@ def prune(run: Run, file: Path) -> tuple[list[str], list[str]]:
 
 def _doubt(pattern: str, entry: KnownFailure, run: Run, any_size: bool) -> str:
     """Why this run is not enough to drop the pattern, or ''."""
+    if entry.flaky:
+        return "it fails only sometimes"
     if entry.backend != [run.stack.backend]:
         return "its entry covers other backends too"
     if any_size:
@@ -156,15 +173,16 @@ def _patterns(cases: list[Case], siblings: Counter[str], run: Run, searches: Sea
     """
     findings = {searches.finding_pattern(case.id) for case in cases} - {""}
     cases = [case for case in cases if not searches.finding_pattern(case.id)]
-    failed = Counter(function_of(case.id) for case in cases)
+    failed = Counter(map(function_of, {case.id for case in cases}))
     whole = {name for name, count in failed.items() if count == siblings[name] > 1}
     sized = {function_of(case.id) for case in cases if _sized(case.id, run)}
     whole = {name for name in whole - sized if _whole(name, run)}
-    single = [case.id for case in cases if function_of(case.id) not in whole]
+    single = {case.id for case in cases if function_of(case.id) not in whole}
     return sorted([*findings, *single, *(f"{name}[*]" for name in whole)])
 
 
 def _array(values: list[str]) -> Any:
+    values = [_UNWRITABLE.sub("*", value) for value in values]
     # Parsing is linear, where appending to a tomlkit array is quadratic.
     return tomlkit.array(
         "[\n" + "".join(f"    {tomlkit.item(v).as_string()},\n" for v in values) + "]"

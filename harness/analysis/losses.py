@@ -1,11 +1,11 @@
-"""Finds the tests that used to pass, and are now skipped or gone."""
+"""Finds the tests that used to pass, and are now skipped, gone, or excused by a bundled entry."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
 from harness.config.searches import Searches
 from harness.results.run import FAILING, Case, Loss, Run
-from harness.shared.ids import Scopes, own_or_enclosing, within
+from harness.shared.ids import Scopes, own_or_enclosing
 from harness.shared.signature import headline
 
 
@@ -18,6 +18,9 @@ def find_losses(run: Run, earlier: Iterable[Run], searches: Searches) -> list[Lo
         case = own_or_enclosing(loss.id, cases)
         if case and case.outcome == "skipped":
             losses.append(replace(loss, now="skipped", reason=headline(case.message)))
+        elif case and case.unreviewed and case.outcome == "known-failure":
+            if not searches.is_random(loss.id):
+                losses.append(replace(loss, now="unreviewed", reason=case.note))
         elif not (
             case or run.stopped or unavailable.hold(loss.id) or searches.may_be_absent(loss.id)
         ):
@@ -52,9 +55,10 @@ def _hides_tests(case: Case) -> bool:
 
 def losses_since_base(run: Run, base: Run, searches: Searches) -> list[Loss]:
     """The tests lost since the base run. Only those that this run selects can be gone."""
-    alike = (base.size, base.request.filters) == (run.size, run.request.filters)
+    selections = [(r.size, r.request.filters, r.request.seed) for r in (base, run)]
+    alike, scopes = selections[0] == selections[1], Scopes(run.scopes)
     return [
         loss
         for loss in find_losses(run, [replace(base, lost=[])], searches)
-        if loss.now == "skipped" or (alike and any(within(loss.id, path) for path in run.scopes))
+        if loss.now != "gone" or (alike and scopes.hold(loss.id))
     ]

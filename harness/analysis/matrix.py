@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from harness.analysis.support import Finding, Subject, decisive, findings_of
+from harness.analysis.support import Finding, Subject, broken_files, decisive, findings_of
 from harness.results.changes import stack_changes
 from harness.results.run import Run
 from harness.shared.fingerprint import Fingerprint
+from harness.shared.ids import file_of, own_or_enclosing
 
 
 @dataclass(frozen=True)
@@ -33,17 +34,28 @@ def matrix_of(stack: Fingerprint, newest_first: Iterable[Run]) -> Matrix:
     now: dict[Subject, dict[str, Finding]] = {}
     before: dict[Subject, dict[str, Finding]] = {}
     runs: list[str] = []
+    broken: dict[str, Finding] = {}
+    collected: set[str] = set()
     for run in newest_first:
         is_current = not stack_changes(run.stack, stack)
         for subject, findings in findings_of(run).items():
             own = now.setdefault(subject, {})
             for case, finding in findings.items():
+                if case in collected:  # the file has been imported since
+                    continue
+                if case not in own and (newer := own_or_enclosing(case, broken)):
+                    own[case] = newer
                 if case in own or not is_current:
                     before.setdefault(subject, {}).setdefault(case, finding)
                 elif run.id not in runs[-1:]:
                     runs.append(run.id)
                 own.setdefault(case, finding if is_current else _untested(finding))
-    entries = {subject: _entry(found, before.get(subject, {})) for subject, found in now.items()}
+        if is_current:
+            broken = {f: x for f, x in broken_files(run).items() if f not in collected} | broken
+            collected.update(file_of(case.id) for case in run.cases if "::" in case.id)
+    entries = {
+        subject: _entry(found, before.get(subject, {})) for subject, found in now.items() if found
+    }
     return Matrix(stack, runs, entries)
 
 

@@ -43,6 +43,12 @@ def findings_of(run: Run) -> dict[Subject, dict[str, Finding]]:
     return found
 
 
+def broken_files(run: Run) -> dict[str, Finding]:
+    """What stands for each test of a file or folder that could not be collected."""
+    wholes = (case for case in run.cases if case.outcome not in ("passed", "flaky", "not-run"))
+    return {case.id: _finding(case, case.message) for case in wholes if "::" not in case.id}
+
+
 def decisive(findings: Iterable[Finding]) -> Finding:
     return min(findings, key=lambda finding: get_args(Support).index(finding.support))
 

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
+from harness.analysis.causes import way_of_failing
 from harness.analysis.drivers import with_driver_changes
 from harness.analysis.inherited import with_inherited
 from harness.analysis.losses import find_losses, losses_since_base
 from harness.config.searches import Searches
 from harness.results.changes import stack_changes
-from harness.results.run import FAILING, Run, Upgrade
+from harness.results.run import FAILING, Case, Run, Upgrade
 from harness.shared.ids import own_or_enclosing, within
 
 _BROKEN = (*FAILING, "known-failure")
@@ -16,9 +17,10 @@ _BROKEN = (*FAILING, "known-failure")
 def compare_with_old(run: Run, old: Run, searches: Searches) -> Run:
     """Fill in `run.upgrade`, the lost tests and the driver's changes, from the old stack's run."""
     old = replace(old, benchmarks=[])  # their verdicts were reached against some other reference
-    run = with_inherited(run, old, searches, _BROKEN)
     before: dict[str, str] = {case.id: case.outcome for case in old.cases}
     before |= dict.fromkeys(old.clean_exits(), "passed")
+    cases = [_unexcused(case, before) if case.unreviewed else case for case in run.cases]
+    run = with_inherited(replace(run, cases=cases), old, searches, _BROKEN)
     upgrade = _differences(run, old, before)
     benchmarks = [
         replace(benchmark, advisory=True, reason="the old stack cannot run it")
@@ -33,6 +35,15 @@ def compare_with_old(run: Run, old: Run, searches: Searches) -> Run:
     notes = run.notes if upgrade.changes else [*run.notes, same]
     run = replace(run, upgrade=upgrade, benchmarks=benchmarks, lost=lost, notes=notes)
     return with_driver_changes(run, old.stack, [old])
+
+
+def _unexcused(case: Case, before: dict[str, str]) -> Case:
+    """A bundled known failure excuses nothing that the old stack got right."""
+    inside = (outcome for name, outcome in before.items() if within(name, case.id))
+    if "passed" not in (inside if "::" not in case.id else [before.get(case.id)]):
+        return case
+    note = f"The harness lists this fault ({case.note}). To accept it, use `harness known add`."
+    return replace(case, outcome=way_of_failing(case.message), note=note)
 
 
 def _differences(run: Run, old: Run, before: dict[str, str]) -> Upgrade:

@@ -22,8 +22,8 @@ def with_verdict(
     spared = sum(benchmark.inherited and benchmark.outside for benchmark in run.benchmarks)
     if spared:
         notes.append(
-            f"This machine has slowed {count(spared, 'benchmark')} down. The cause is outside the "
-            "stack, so the pull request is not blamed."
+            f"This machine has slowed {count(spared, 'benchmark')} down. The base run was as slow, "
+            "so the pull request is not blamed."
         )
     shared = sum(item.inherited for items in (run.cases, run.benchmarks) for item in items) - spared
     if shared and not run.upgrade:
@@ -65,6 +65,8 @@ def _doubts(run: Run) -> Iterator[str]:
         if suite.unavailable and not suite.optional:
             yield f"Suite '{suite.name}' could not be staged: {suite.unavailable}."
     yield from _empty(run)
+    if run.lost:
+        yield f"{count(len(run.lost), 'test')} that used to pass got skipped, excused or vanished."
     if timings["inconclusive"]:
         yield f"{count(timings['inconclusive'], 'timing')} stayed inconclusive."
     settled = not any(b.verdict in ("inconclusive", "regression") for b in run.benchmarks)
@@ -107,8 +109,6 @@ def _gaps(run: Run) -> Iterator[str]:
                 f"Optional suite '{suite.name}' did not run: {suite.unavailable.rstrip('.')}. "
                 f"Stage it with `harness fetch {suite.name}` where there is a network."
             )
-    if run.lost:
-        yield f"{count(len(run.lost), 'test')} that used to pass got skipped or vanished."
     if new := _timing_verdicts(run)["new"]:
         lack = "The baseline lacks" if run.baseline else "This hardware has no baseline for"
         if run.against:

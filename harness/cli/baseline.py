@@ -12,19 +12,23 @@ from harness.gate.baseline import Baseline, all_baselines, hardware_path, load_b
 from harness.gate.past import one_sitting
 from harness.gate.resolution import sample_spread, stored_margin
 from harness.gate.statistics import typical
-from harness.history.lost_tests import accept_losses, accepted_path
+from harness.history.lost_tests import accept_losses, accepted_path, passed_path
 from harness.report import facts
 from harness.report.terminal import opening, table
 from harness.results.run import FAILING_OR_FLAKY, Run, Sample, load_run
+from harness.runner.journal import read_state
 from harness.shared.signature import headline
 from harness.util.files import shown
 from harness.util.formatting import change, count, duration
 from harness.workflows.baseline import (
     BaselineChange,
+    accept_passes,
     accept_timings,
     check_acceptable,
+    record_passes,
     record_timings,
     time_benchmarks,
+    with_own_tests,
 )
 from harness.workflows.inputs import Inputs, read_inputs
 from harness.workflows.kept import store_holding, store_of
@@ -42,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     accept = actions.add_parser("accept", help="hold later runs to this one")
     options.add(accept, "run", "--config")
     accept.add_argument("--reason", required=True, metavar="TEXT", help="kept with the change")
-    only = "move only the timings, or accept only the tests that were lost"
+    only = "move only the timings, or only the lists of tests that pass and that were lost"
     accept.add_argument("--only", **options.choice(["timings", "tests"], only))
     accept.set_defaults(handler=handle_accept)
     show = actions.add_parser("show", help="list the stored baselines")
@@ -59,7 +63,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def handle_record(arguments: argparse.Namespace) -> int:
     config = load_config(arguments.config)
     request = options.request_of(arguments, config, benchmarks_only=True, reason=arguments.reason)
-    inputs = read_inputs(config, request)
+    inputs = with_own_tests(read_inputs(config, request))
     run, folder = time_benchmarks(inputs, arguments.processes or config.gate.processes)
     return finish_recording(run, folder, inputs)
 
@@ -73,14 +77,21 @@ def finish_recording(run: Run, folder: Path, inputs: Inputs) -> int:
     moved, config = record_timings(run, inputs), inputs.config
     good = moved.stored.values()
     rows = [(*_timing(b.samples, b.weights), change(b.ratio), b.id) for b in good]
-    left_out = [case for case in run.cases if case.id not in moved.stored]
+    tests = {
+        c.id
+        for c in read_state(folder)[0].cases.values()
+        if c.kind in ("test", "exclusive", "isolated")
+    }
+    left_out = [case for case in run.cases if case.id not in moved.stored and case.id not in tests]
+    listed = _listed(record_passes(run, config, folder), run, config)
     options.show(
         [
             *opening(run),
             f"Recorded {count(len(good), 'benchmark')} in {shown(moved.path)}"
             if good
-            else "No benchmark was timed, so nothing was recorded.",
+            else "No benchmark was timed.",
             *table([("time", "spread", "n", "moved", "id"), *rows]),
+            *listed,
             *_later_runs(moved, config),
             *(f"Dropped {name}: it no longer runs." for name in moved.dropped),
             *(
@@ -95,7 +106,18 @@ def finish_recording(run: Run, folder: Path, inputs: Inputs) -> int:
     outcomes = {case.outcome for case in left_out}
     if outcomes & FAILING_OR_FLAKY:
         return 1
-    return 3 if "not-run" in outcomes or moved.keeping_failed or not (good or moved.dropped) else 0
+    return (
+        3
+        if "not-run" in outcomes
+        or moved.keeping_failed
+        or not (good or moved.dropped or (listed and not left_out))
+        else 0
+    )
+
+
+def _listed(passes: int, run: Run, config: Config) -> list[str]:
+    file = shown(passed_path(hardware_path(config, run.stack)))
+    return [f"Listed {count(passes, 'passing test')} in {file}"] if passes else []
 
 
 def _later_runs(moved: BaselineChange, config: Config) -> Iterator[str]:
@@ -137,6 +159,8 @@ def accept_run(run: Run, config: Config, reason: str, only: str | None = None) -
         accept_losses(accepted_path(path), run, reason.strip())
         lost = count(len(run.lost), "test")
         lines.append(f"Accepted the loss of {lost} in {shown(accepted_path(path))}")
+    if only != "timings":
+        lines += _listed(accept_passes(run, config), run, config)
     heading = f"{run.id} ({facts.verdict(run)}): {facts.describe_stack(run.stack)}"
     options.show([heading, *(lines or ["It has nothing to accept."]), *left_out])
     return 0 if lines and whole else 3

@@ -10,7 +10,8 @@ from harness.config.loading import load_config
 from harness.config.settings import Config
 from harness.history.store import History, PastRun, Query, stamp_of
 from harness.report.matrix import matrix_lines, write_matrix
-from harness.results.run import folder_of, load_run
+from harness.results.run import folder_of
+from harness.results.unfinished import load_finished_or_killed
 from harness.util.errors import InputError
 from harness.util.files import shown
 
@@ -29,7 +30,7 @@ def handle(arguments: argparse.Namespace) -> int:
     config = load_config(arguments.config)
     newest = list(map(_given, arguments.runs))
     store = History.of(config)
-    if not (newest := newest or _latest(store, Query())):
+    if not (newest := newest or _latest(store, Query(killed_too=True))):
         raise InputError(f"{shown(config.reports)} holds no run. Try `harness run ops features`.")
     matrices = [_matrix(past, config) for past in newest]
     page = write_matrix(matrices, arguments.out or config.reports / "matrix")
@@ -39,7 +40,7 @@ def handle(arguments: argparse.Namespace) -> int:
 
 
 def _given(path: Path) -> PastRun:
-    run, folder = load_run(path), folder_of(path)
+    run, folder = load_finished_or_killed(folder_of(path)), folder_of(path)
     return PastRun(folder, stamp_of(run, folder), run)
 
 
@@ -55,6 +56,6 @@ def _latest(store: History, query: Query) -> list[PastRun]:
 def _matrix(newest: PastRun, config: Config) -> Matrix:
     stack, request = newest.head.stack, newest.head.request
     store = History.of(replace(request, reports=str(config.reports)), newest.folder)
-    query = Query(stack.backend, stack.hardware, stack.name, before=newest.stamp)
+    query = Query(stack.backend, stack.hardware, stack.name, before=newest.stamp, killed_too=True)
     runs = store.load([newest, *store.find(query)[: MAX_RUNS - 1]])
     return matrix_of(stack, (run for _, run in runs))

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from harness.backends import BACKENDS
 from harness.cli import stacks
 from harness.config.backends import BACKEND_NAME
+from harness.config.plan import check_unambiguous
 from harness.config.settings import MAX_SEED, SIZES, Config
 from harness.results.run import Request
 from harness.stack.derived import with_stacks
@@ -112,7 +113,7 @@ _SHARED: dict[str, dict[str, Any]] = {
         "help": "a tier, suite, path or case id; @FILE reads one from each line of FILE",
     },
     "run": path("RUN", "a run's folder"),
-    "--config": path("FILE", "in place of ./harness.toml"),
+    "--config": path("FILE", "in place of the project's harness.toml"),
     "--stack": stack("a stack in the config, or the path of a Python (default: this Python)"),
     "--env": {
         "type": stacks.variable,
@@ -165,9 +166,11 @@ def request_of(
     given = vars(arguments).get  # not every command takes every option
     if given("commit") and not given("install"):
         raise InputError("--commit describes the wheel of --install. Give both, or neither.")
+    targets = targets_of(arguments)
+    check_unambiguous(config, targets, Path.cwd())
     kept = os.environ.get("HARNESS_KEPT", "").strip()
     return Request(
-        targets=targets_of(arguments),
+        targets=targets,
         backend=arguments.backend or config.backend,
         **vars(stacks.choose_stacks(config, arguments.stack, against, dict(given("env") or []))),
         marker=(given("marker") or "").strip(),

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +16,48 @@ from harness.config.values import key_of, load_written
 from harness.util.cache import default_cache
 from harness.util.errors import InputError, suggest
 from harness.util.files import read_toml
+from harness.util.git import checkout_of
 from harness.util.text import name_of
 
 _DEFAULTS = Path(__file__).with_name("defaults.toml")
 
 
 def load_config(file: Path | None = None, folder: Path | None = None) -> Config:
-    """Read `file`, or else harness.toml in `folder` (by default the current one) if it has one.
+    """Read `file`, or else any harness.toml of the project that holds `folder` (the current one).
 
     Raises InputError, which names the file and the key.
     """
-    folder = folder or Path.cwd()
+    folder = project_folder((folder or Path.cwd()).absolute())
     if file is None and os.path.lexists(folder / "harness.toml"):
         file = folder / "harness.toml"
     return _load(file.absolute() if file else None, folder)
+
+
+def project_folder(start: Path) -> Path:
+    """The nearest folder, from `start` upwards, with a config, baselines or known failures.
+
+    The search ends at the top of a checkout, and passes over another user's files, since a config
+    can run any command. If it finds none, it is `start`.
+    """
+    top, owners = checkout_of(start), {os.getuid(), 0}
+    for folder in (start, *start.parents):
+        with suppress(OSError):
+            if folder == start:
+                owners.add(folder.stat().st_uid)
+            if any(folder == start or mark.lstat().st_uid in owners for mark in _marks(folder)):
+                return folder
+        if folder == top:
+            break
+    return start
+
+
+def _marks(folder: Path) -> Iterator[Path]:
+    yield from filter(os.path.lexists, (folder / "harness.toml", folder / "known-failures.toml"))
+    for file in folder.glob("baselines/*-*.json"):
+        with file.open("rb") as stream:
+            if b'"recordings"' in stream.read(100):
+                yield file
+    yield from folder.glob("baselines/passed-tests/*.json")
 
 
 def default_config(folder: Path) -> Config:
@@ -48,6 +77,12 @@ def _load(file: Path | None, folder: Path) -> Config:
     if _has(given, "gate", "budget"):  # it outranks the budgets of the packaged tiers
         for tier in defaults["tiers"].values():
             del tier["budget"]
+    for tier in defaults["tiers"].values():  # a source that the user chose must be there
+        sources = ("git", "ref", "checkout")
+        names = tier.get("optional", [])
+        tier["optional"] = [
+            n for n in names if not any(_has(given, "suites", n, k) for k in sources)
+        ]
     settings = load_written(Settings, _laid_over(defaults, given), file or _DEFAULTS)
     _check(settings, file or _DEFAULTS)
     bundled = frozenset(
@@ -110,6 +145,7 @@ def _check(settings: Settings, file: Path) -> None:
         if not tier.suites:
             raise InputError(f"{file}: tiers.{name}.suites is empty. Name at least one suite.")
         require(f"tiers.{name}.suites", tier.suites, "suite", suites)
+        require(f"tiers.{name}.optional", tier.optional, "suite", suites)
         require(f"tiers.{name}.only", tier.only, "suite", suites)
 
 

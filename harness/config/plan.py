@@ -70,7 +70,11 @@ class Plan:
 
     @property
     def all_cores(self) -> bool:
-        return any(tier.all_cores for tier in self.tiers)
+        return not self.tiers or any(tier.all_cores for tier in self.tiers)
+
+    @property
+    def flaky_passes(self) -> bool:
+        return bool(self.tiers) and all(tier.flaky == "pass" for tier in self.tiers)
 
     @property
     def flaky_fails(self) -> bool:
@@ -83,16 +87,36 @@ def make_plan(config: Config, targets: Sequence[str], cwd: Path) -> Plan:
     tiers = [config.tiers[name_of(t)] for t in targets if name_of(t) in config.tiers]
     chosen: dict[str, Suite] = {}
     scopes: dict[str, dict[str, None]] = {}
+    needed: set[str] = set()
     for target in targets:
+        tier = config.tiers.get(name_of(target))
         for part in _resolve(config, configured, target, cwd):
+            if not (tier and part.name in tier.optional):
+                needed.add(part.name)
             chosen[part.name] = part
             scopes.setdefault(part.name, {}).update(dict.fromkeys(part.scopes))
     suites = {name: replace(suite, scopes=tuple(scopes[name])) for name, suite in chosen.items()}
+    for name in suites.keys() - needed:
+        suites[name] = replace(suites[name], settings=replace(suites[name].settings, optional=True))
     for suite in suites.values():
         if not suite.settings.outside:
             check_paths(suite, config)
     _check_overlaps(list(suites.values()))
     return Plan(suites, tiers)
+
+
+def check_unambiguous(config: Config, targets: Sequence[str], cwd: Path) -> None:
+    """Raise InputError if a target names both a bundled suite and a folder of the user's tests."""
+    for target in map(str.strip, targets):
+        if (name := name_of(target)) not in config.bundled:
+            continue
+        folder, paths = cwd / target, config.suites[name].paths
+        tests = itertools.chain(folder.rglob("test_*.py"), folder.rglob("*_test.py"))
+        if not folder.resolve().is_relative_to(BUNDLED / "suites") and any(tests):
+            raise InputError(
+                f"'{target}' is both a bundled suite and a folder of tests here. Write ./{target} "
+                f"for the folder, or {' '.join(paths)} for the suite."
+            )
 
 
 def selection_of(config: Config, targets: Sequence[str], cwd: Path) -> list[str]:

@@ -71,8 +71,9 @@ class TierConfig(Table):
     size: Size = "small"
     cpu_size: Size | None = None
     budget: Seconds | None = None
-    flaky: Annotated[Name, among(["pass", "fail"])] = "pass"
-    all_cores: StrictBool = False
+    optional: ListOf[Name] = field(default_factory=list)
+    flaky: Annotated[Name, among(["pass", "fail"])] | None = None
+    all_cores: StrictBool = True
     explain: StrictBool = False
 
 

@@ -18,8 +18,9 @@ from harness.util.files import locked, write_text
 from harness.util.times import utc
 from harness.util.validation import read_stored
 
-FORMAT = 2
-"""Format 1 is the same without kept stacks, and with every sample taken by the method `trimmed`."""
+FORMAT = 3
+"""In format 2, a kept stack has its set-up lines and all its variables. Format 1 has no kept stack,
+and every sample was taken by the method `trimmed`."""
 MIN_PROCESSES = 3
 
 _FIX = "Restore it from version control, or delete it and run `harness baseline record`."

@@ -94,8 +94,12 @@ class Limits:
         more = self.wants_more(len(new), result)
         return Judgement(measure, result, more, costs, total=timed, past=past)
 
-    def threading(self, pairs: Sequence[Pair]) -> Judgement:
-        """Pairs on all cores. As with a cost, an estimate within the threshold passes."""
+    def threading(self, pairs: Sequence[Pair], pinned: Sequence[Pair] = ()) -> Judgement:
+        """Pairs on all cores. As with a cost, an estimate within the threshold passes.
+
+        So does an unproven one, if the reference is hardly faster than in the `pinned` pairs: it
+        then has no threading to lose.
+        """
         if not pairs:
             return Judgement("all-cores-pair", None, True)
         interval = time_interval(pairs, self.benchmarks)
@@ -104,6 +108,10 @@ class Limits:
         if interval.estimate <= (limit if len(pairs) >= LOOKS[0] else limit / 2):
             return Judgement("all-cores-pair", result_of(interval, "pass", settled=True), False)
         proven = len(pairs) >= LOOKS[0] and interval.low > 0
+        if pinned and not proven and len(pairs) >= LOOKS[0]:
+            one, several = (min(p.reference_seconds for p in side) for side in (pinned, pairs))
+            if one / several < 1 + THREADING_THRESHOLD:
+                return Judgement("all-cores-pair", result_of(interval, "pass", settled=True), False)
         reason = f"on all {pairs[0].cores} cores, so it may have lost its threading"
         result = result_of(
             interval, "regression" if proven else "inconclusive", reason, settled=proven

@@ -1,4 +1,4 @@
-"""Compile time and peak memory, each held to a threshold of its own.
+"""Compile time, the whole first call and peak memory, each held to a threshold.
 
 Their rule is weaker than run time's: an estimate within the threshold passes. They come once to a
 process, so to prove them within it would take far more processes than the run time needs.
@@ -28,6 +28,7 @@ class _CostKind:
 _KINDS = (
     _CostKind("compile time", "compile_seconds", "compile_threshold", 0.1, True),
     _CostKind("peak memory", "peak_bytes", "memory_threshold", 16 << 20, False),
+    _CostKind("first call", "first_call_seconds", "compile_threshold", 0.1, True),
 )
 
 
@@ -47,12 +48,13 @@ def stored_costs(
 
 def paired_costs(pairs: Sequence[Pair], settings: GateConfig, count: int) -> list[Cost]:
     """The verdicts from pairs. Only fresh processes can prove a rise in memory."""
-    compile_time, memory = _KINDS
+    compile_time, memory, first_call = _KINDS
     fresh = [pair for pair in pairs if pair.fresh]
     peak = _paired_cost(memory, fresh if len(fresh) >= LOOKS[0] else pairs, settings, count)
     if peak and peak.verdict == "regression" and len(fresh) < LOOKS[0]:
         peak = replace(peak, verdict="inconclusive")
     costs = [_paired_cost(compile_time, pairs, settings, count), peak]
+    costs.append(_paired_cost(first_call, pairs, settings, count))
     return [cost for cost in costs if cost and len(pairs) >= LOOKS[0]]
 
 

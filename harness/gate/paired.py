@@ -109,6 +109,8 @@ def summarise_pair(
         fresh=fresh,
         compile_seconds=new.compile_seconds,
         reference_compile_seconds=old.compile_seconds,
+        first_call_seconds=new.first_call_seconds,
+        reference_first_call_seconds=old.first_call_seconds,
         peak_bytes=new.peak_bytes,
         reference_peak_bytes=old.peak_bytes,
     )

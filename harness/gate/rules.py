@@ -49,7 +49,6 @@ class Gate:
     """By file name, the baselines that nearly fit: for other cores, or the other precision."""
     all_cores: bool = False
     """Whether pinned pairs are to be repeated on all cores."""
-    pull_request: bool = False
     node: str = ""
     """The key of the node that does the timing."""
     nights: Callable[[], Nights] = Nights
@@ -207,7 +206,9 @@ class Gate:
         if self.all_cores and (pinned or (main and entry and entry.sampling.cores)):
             lacking = main == "pair" and not evidence.can_measure("pair")
             if not lacking:
-                yield limits.threading(evidence.pairs.get("all-cores-pair", []))
+                yield limits.threading(
+                    evidence.pairs.get("all-cores-pair", []), evidence.pairs.get(main or "pair", [])
+                )
 
     def _against_stored(
         self, name: str, paired: Judgement | None, evidence: Evidence, limits: Limits
@@ -286,14 +287,13 @@ class Gate:
             costs=shown.costs or main.costs,
             factors=_factors(judged, benchmark.threshold),
             outside=shown.outside,
-            inherited=shown.outside and self.pull_request,
             more_seconds=more and round(more, 1),
         )
 
     def _severity(self, judged: Judgement) -> int:
         """The lowest decides. The stack's own faults come before the machine's."""
         if judged.outside:
-            return 3 if self.pull_request else 1
+            return 1
         return {"regression": 0, "inconclusive": 2}.get(judged.verdict, 4)
 
     def _near(self, name: str) -> list[str]:

@@ -57,7 +57,7 @@ def machine_of(stack: Fingerprint) -> tuple[str, str, str]:
 
 def read_archive(reports: Path, backend: str, since: str, show: Callable[[str], None]) -> Archive:
     """Read a folder's runs, other than pull requests'."""
-    store, query = History(reports), Query(backend, since=since)
+    store, query = History(reports), Query(backend, since=since, killed_too=True)
     routine = store.find(query)
     found = summaries(store, [past for past in routine if past.head.stack.hardware][::-1], show)
     # The Jenkinsfile keeps upgrades/ beside branches/NAME.

@@ -19,15 +19,16 @@ from typing import Any, NamedTuple, TypeVar, get_args
 from harness.backends import backend_of
 from harness.gate.statistics import typical
 from harness.history.store import History, PastRun
+from harness.results.folder import JOURNAL, RESULTS
 from harness.results.run import (
     FAILING,
     FAILING_OR_FLAKY,
     Benchmark,
     Case,
     Run,
-    load_run,
     process_seconds,
 )
+from harness.results.unfinished import load_finished_or_killed
 from harness.shared.ids import file_of
 from harness.shared.messages import Outcome
 from harness.shared.signature import headline
@@ -146,11 +147,11 @@ def _row(
     database: sqlite3.Connection, table: str, folder: Path, make: Callable[[Run], tuple[Any, ...]]
 ) -> tuple[Any, ...]:
     """A run's values in a table. `make` gives them anew if its results.json has changed."""
-    status = (folder / "results.json").stat()
+    status = (folder / RESULTS if (folder / RESULTS).exists() else folder / JOURNAL).stat()
     key = bytes(folder.resolve()), f"{status.st_size} {status.st_mtime_ns}"
     query = f"SELECT * FROM {table} WHERE folder = ? AND version = ?"
     if not (row := database.execute(query, key).fetchone()):
-        row = (*key, *make(load_run(folder)))
+        row = (*key, *make(load_finished_or_killed(folder)))
         database.execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
     return tuple(row[2:])
 

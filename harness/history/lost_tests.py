@@ -1,11 +1,14 @@
-"""The reviewed list of tests whose loss someone has accepted, kept beside the baseline."""
+"""Two reviewed lists beside a baseline: the tests that pass, and those whose loss is accepted."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from harness.results.run import Loss, Run
+from harness.results.run import Case, Loss, Request, Run
+from harness.shared.fingerprint import Fingerprint
+from harness.shared.ids import Scopes, own_or_enclosing
 from harness.util.files import locked, write_json
 from harness.util.times import utc
 from harness.util.validation import read_stored
@@ -28,6 +31,81 @@ class Acceptance:
 class _LostTestsFile:
     format: int
     accepted: list[Acceptance]
+
+
+@dataclass
+class _Passes:
+    """The tests that passed on one stack, at one precision, size and seed."""
+
+    stack: str
+    x64: bool
+    size: str
+    seed: int
+    run: str
+    started: str
+    tests: list[str]
+
+
+@dataclass
+class _PassedTestsFile:
+    format: int
+    passed: list[_Passes]
+
+
+def passed_path(baseline: Path) -> Path:
+    return baseline.parent / "passed-tests" / baseline.name
+
+
+def _load_passed(path: Path) -> list[_Passes]:
+    fix = "Restore it from version control, or delete it and accept a run again."
+    return read_stored(_PassedTestsFile, path, FORMAT, fix).passed if os.path.lexists(path) else []
+
+
+def listed_passes(path: Path, stack: Fingerprint) -> list[Run]:
+    """What the baseline lists for a stack, as runs that hold only passes. Raises InputError."""
+    return [
+        Run(
+            verdict="pass",
+            id=passes.run,
+            started=passes.started,
+            request=Request([], seed=passes.seed),
+            size=passes.size,
+            stack=stack,
+            benchmarks=[],
+            cases=[Case(name, "passed") for name in passes.tests],
+        )
+        for passes in _load_passed(path)
+        if (passes.stack, passes.x64) == (stack.name, stack.x64)
+    ]
+
+
+def list_passes(path: Path, run: Run, is_listable: Callable[[str], bool]) -> int:
+    """List the run's passes, and return their number. What it skipped or lacks leaves the list."""
+    outcomes = {case.id: case.outcome for case in run.cases}
+    passed = {name for name, outcome in outcomes.items() if outcome == "passed" and "::" in name}
+    passed = set(filter(is_listable, passed))
+    searched = Scopes(
+        path
+        for suite in run.suites
+        if run.is_whole and not suite.unavailable
+        for path in suite.paths
+    )
+
+    def stays(name: str) -> bool:
+        outcome = own_or_enclosing(name, outcomes)
+        return outcome != "skipped" if outcome else not searched.hold(name)
+
+    if not (passed or path.exists()):
+        return 0
+    key = run.stack.name, run.stack.x64, run.size, run.request.seed
+    with locked(path):
+        lists = {(p.stack, p.x64, p.size, p.seed): p for p in _load_passed(path)}
+        earlier = lists[key].tests if key in lists else []
+        tests = sorted(passed.union(filter(stays, earlier)))
+        if tests != earlier:
+            lists[key] = _Passes(*key, run.id, run.started, tests)
+            write_json(path, _PassedTestsFile(FORMAT, list(lists.values())))
+    return len(passed)
 
 
 def accepted_path(baseline: Path) -> Path:

@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import get_args
@@ -13,7 +13,9 @@ from typing import get_args
 from harness.config.settings import Config
 from harness.history.project import project_of
 from harness.results.changes import stack_changes
-from harness.results.run import Purpose, Request, Run, Series, load_head, load_run
+from harness.results.folder import JOURNAL
+from harness.results.run import Purpose, Request, Run, Series, load_head
+from harness.results.unfinished import load_finished_or_killed, load_killed, was_killed
 from harness.shared.fingerprint import Fingerprint
 from harness.util.errors import InputError
 from harness.util.times import utc
@@ -23,6 +25,9 @@ log = logging.getLogger(__name__)
 MERGED: tuple[Purpose, ...] = ("routine", "experiment", "recording")
 """The purposes of runs that say how a stack in use behaves. The others try a candidate."""
 ANY_PURPOSE: tuple[Purpose, ...] = get_args(Purpose)
+MAX_BYTES = 256 << 20
+"""Of an earlier run's record. That holds half a million cases, and reading more could exhaust the
+memory of a run that only wanted a comparison."""
 _ELSEWHERE = ".elsewhere"
 """In the project's folder of runs: each other folder into which --out put a run, one to a line."""
 
@@ -53,6 +58,8 @@ class Query:
     before: str = ""
     """`since` and `before` bound its stamp (see `stamp_of`)."""
     purposes: Collection[Purpose] = MERGED
+    killed_too: bool = False
+    """Also the runs that were killed before they wrote their results. Those are slow to read."""
 
     def accepts(self, past: PastRun) -> bool:
         run, stack, like = past.head, past.head.stack, self.same_stack
@@ -104,7 +111,10 @@ class History:
 
     def find(self, query: Query) -> list[PastRun]:
         """The runs that the query accepts, newest first."""
-        return [past for past in self._runs if self.is_own(past) and query.accepts(past)]
+        runs = self._runs
+        if query.killed_too:
+            runs = sorted([*runs, *self._killed], key=lambda past: past.stamp, reverse=True)
+        return [past for past in runs if self.is_own(past) and query.accepts(past)]
 
     def is_own(self, past: PastRun) -> bool:
         theirs = past.head.request.project
@@ -114,7 +124,7 @@ class History:
         """Read each run's full record lazily, skipping damaged ones."""
         for past in runs:
             with self.noting_damage(past.folder):
-                whole = load_run(past.folder)
+                whole = load_finished_or_killed(past.folder)
             if past.folder not in self.damaged:
                 yield past, whole
 
@@ -132,9 +142,24 @@ class History:
         runs = []
         for file in (file for folder in self._folders for file in folder.glob("*/results.json")):
             with self.noting_damage(file.parent):
+                _check_size(file)
                 head = load_head(file)
                 runs.append(PastRun(file.parent, stamp_of(head, file.parent), head))
         return sorted(runs, key=lambda past: past.stamp, reverse=True)
+
+    @functools.cached_property
+    def _killed(self) -> list[PastRun]:
+        runs = []
+        for file in (file for folder in self._folders for file in folder.glob(f"*/{JOURNAL}")):
+            with self.noting_damage(folder := file.parent):
+                if was_killed(folder) and (run := load_killed(folder)):
+                    runs.append(PastRun(folder, stamp_of(run, folder), replace(run, cases=[])))
+        return runs
+
+
+def _check_size(file: Path) -> None:
+    if file.stat().st_size > MAX_BYTES:
+        raise InputError(f"{file} is over {MAX_BYTES >> 20} MB, and so is taken to be damaged.")
 
 
 def stamp_of(run: Run, folder: Path) -> str:

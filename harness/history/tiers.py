@@ -20,14 +20,14 @@ class TierRuns:
 
 
 def by_tier(runs: Iterable[PastRun]) -> list[TierRuns]:
-    """A run whose backend did not start has no hardware, and joins the run before it."""
+    """A run that was killed or did not start lacks a size or hardware, and joins the one before."""
     found: dict[Series, list[PastRun]] = {}
     before: dict[tuple[str, str, str], Series] = {}
     for past in sorted(runs, key=lambda past: past.stamp):
         series = past.head.series
         if past.head.purpose == "upgrade":
             series = series._replace(tier="upgrade", size="")
-        if series.hardware:
+        if series.hardware and (series.size or not past.head.stopped):
             for backend in (series.backend, "auto"):
                 before[backend, series.stack, series.tier] = series
         else:
@@ -51,7 +51,8 @@ def deciding(tiers: list[TierRuns]) -> list[TierRuns]:
     def is_outdated(own: TierRuns, other: TierRuns) -> bool:
         old, new = own.runs[0], other.runs[0]
         return (
-            (own.machine, old.head.size) == (other.machine, new.head.size)
+            own.machine == other.machine
+            and old.head.size in ("", new.head.size)
             and old.stamp < new.stamp
             and new.head.verdict == "pass"
             and (new.head.request.strict or not old.head.request.strict)

@@ -27,6 +27,15 @@ def verdict(run: Run) -> str:
     return word.upper() + ", WAIVED" * bool(run.waiver)
 
 
+def unchecked(run: Run) -> str:
+    """The end of the verdict's line, if the run passed without checking something."""
+    parts = [f"suite {suite.name}" for suite in run.suites if suite.unavailable]
+    if new := sum(benchmark.ratio is None for benchmark in run.benchmarks):
+        parts.append(f"the speed of {count(new, 'benchmark')}")
+    parts += run.unchecked
+    return f" (not checked: {' and '.join(parts)})" if parts and run.verdict == "pass" else ""
+
+
 def waiver(run: Run) -> str:
     assert run.waiver
     given = run.waiver
@@ -168,7 +177,11 @@ def differences(run: Run) -> list[tuple[str, list[str]]]:
             ("Newly a known failure", upgrade.newly_known),
             ("Fixed", upgrade.fixed),
         ]
-    for title, now in (("Newly skipped", "skipped"), ("Vanished", "gone")):
+    for title, now in (
+        ("Newly skipped", "skipped"),
+        ("Vanished", "gone"),
+        ("Newly excused by the bundled known failures", "unreviewed"),
+    ):
         kinds.append((title, [_loss(loss, run) for loss in run.lost if loss.now == now]))
     return kinds
 

@@ -161,7 +161,8 @@ def _section(title: str, lines: list[str]) -> Iterator[str]:
 
 
 def _ending(run: Run, folder: str) -> Iterator[str]:
-    yield f"{facts.verdict(run)} after {duration(run.duration)}; the results are in {folder}"
+    verdict = f"{facts.verdict(run)} after {duration(run.duration)}{facts.unchecked(run)}"
+    yield f"{verdict}; the results are in {folder}"
     yield from (f"  {line}" for reason in run.reasons for line in reason.splitlines())
     if run.upgrade:
         yield f"  The sign-off is {folder}/sign-off.md"

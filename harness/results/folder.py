@@ -13,6 +13,9 @@ from harness.util.files import locked
 RESULTS = "results.json"
 JOURNAL = "journal.jsonl"
 
+CACHES = ".caches"
+"""The drivers' caches, which last for one run."""
+
 _FILE = ""
 _ANYTHING = ".*"
 _NAME = r"[^/]+"
@@ -42,12 +45,13 @@ _WRITTEN = {
     "installed": _ANYTHING,
     "installed-reference": _ANYTHING,
     ".kept-stacks": _ANYTHING,
+    CACHES: _ANYTHING,
     "ranks": _ANYTHING,
 }
 """Each name at the top of the folder, and for a folder, a pattern for the paths inside it."""
 OLD = "old"
 """In an upgrade's folder, the folder of the old stack's run."""
-_SCRATCH = ("installed", "installed-reference", ".kept-stacks", "explain/.work")
+_SCRATCH = ("installed", "installed-reference", ".kept-stacks", CACHES, "explain/.work")
 """Only a run that is under way, or was killed, has these."""
 _LOCK_OR_DRAFT = re.compile(r"\.lock|\..+\.(lock|tmp|[0-9a-f]{8})")
 

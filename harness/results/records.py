@@ -33,11 +33,15 @@ kept-sample     one process of the kept stack
 class Stage(str, Enum):
     """Why a test is run."""
 
+    EARLY = "early"
+    """It failed lately, and is tried before its turn. Only a failure is recorded."""
     FIRST = "first"
     RETRY = "alone"
     """It failed, and runs again in a fresh process."""
     REPLAY = "replay"
     """It passed its retry, and runs again after the tests that came before it."""
+    REPEAT = "repeat"
+    """It has both failed and passed, and runs again to find how often it fails."""
     MEASURE = "sample"
 
 
@@ -116,6 +120,12 @@ class PathsDiscovered(Record, tag="discovered"):
     paths: list[str]
 
 
+class TriedEarly(Record, tag="tried-early"):
+    """Those of its tests that failed lately have had their early process."""
+
+    suite: str
+
+
 class SuiteSplit(Record, tag="apart"):
     """Its files did not work in one process, so each gets its own."""
 
@@ -134,6 +144,8 @@ class Attempt(Record, tag="result"):
     log: str = ""
     timing: Timing | None = None
     surprise: bool = False
+    other_errors: list[str] = field(default_factory=list)
+    """Those of its other subtests and phases, known failures aside."""
 
     @property
     def failed(self) -> bool:
@@ -256,3 +268,5 @@ class Gap(Record, tag="gap"):
 
     text: str
     log: str
+    subject: str = ""
+    """What went unchecked, in a few words."""

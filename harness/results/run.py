@@ -13,7 +13,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field
 
 from harness.results.explanation import Explanation
-from harness.results.kept import KeptStack
+from harness.results.kept import KeptStack, NotKept
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.ids import exit_id, file_of, within
 from harness.shared.messages import Outcome
@@ -92,6 +92,12 @@ class Case:
     operation: str = ""
     dtypes: list[str] = field(default_factory=list)
     """What its `operation` marker says that it checks."""
+    other_errors: list[str] = field(default_factory=list)
+    """Beside `message`: those of its other subtests, phases and attempts."""
+    rate: tuple[int, int] | None = None
+    """If it fails only sometimes: in how many attempts it did, of how many."""
+    unreviewed: bool = False
+    """It is a known failure only by the list that comes with the harness."""
     waiting: Turn | None = None
     """It is `not-run` only because it waits for its turn. Its duration is that of its last."""
     undecided: bool = False
@@ -115,6 +121,7 @@ class Sample:
     method: Method = "trimmed"
     cores: int = 0
     """How many cores it was pinned to, or 0."""
+    first_call_seconds: float | None = None
     controls: list[Positive] = field(default_factory=list)
     """The seconds of each control that was timed in turn with it. Empty if it had none, or if
     other processes competed for its core."""
@@ -147,6 +154,8 @@ class Pair:
     trimmed_ratio: Positive | None = None
     """The ratio without the most unequal rounds, and the standard error of its log."""
     trimmed_error: float = 0.0
+    first_call_seconds: float | None = None
+    reference_first_call_seconds: float | None = None
     shared_servers: bool = False
     """Its processes were forked from servers that other pairs may have used too."""
     queue: float = 0.0
@@ -230,7 +239,7 @@ class Loss:
     """A test that used to pass."""
 
     id: str
-    now: Literal["skipped", "gone"]
+    now: Literal["skipped", "gone", "unreviewed"]
     passed_in: str
     passed_at: str
     reason: str = ""
@@ -325,6 +334,8 @@ class Request:
     """For `baseline record`, which stores the timings when the run ends: its --reason."""
     max_time: float | None = None
     """The seconds that the whole run may take."""
+    with_tests: list[str] = field(default_factory=list)
+    """The suites whose other tests run too, in spite of `benchmarks_only`."""
     selection: list[str] = field(default_factory=list)
     """Its targets in one spelling, wherever they were typed: names, and paths from the project."""
 
@@ -360,6 +371,8 @@ class Run:
     """Why the verdict is not `pass`."""
     notes: list[str] = field(default_factory=list)
     """What the reader should know, though it does not decide the verdict."""
+    unchecked: list[str] = field(default_factory=list)
+    """A few words for each thing that it could not check, beside suites and timings."""
     stopped: str = ""
     """Why the run ended before its plan did."""
     waiver: Waiver | None = None
@@ -395,6 +408,7 @@ class Run:
     benchmarks: list[Benchmark]
     kept: KeptStack | None = None
     """Its own stack, if it put that in the store."""
+    not_kept: list[NotKept] = field(default_factory=list)
     upgrade: Upgrade | None = None
     lost: list[Loss] = field(default_factory=list)
     """Those whose loss nobody has accepted."""

@@ -9,11 +9,12 @@ from filelock import FileLock, Timeout
 from harness.results import records
 from harness.results.folder import JOURNAL, RunFolder
 from harness.results.run import Request
+from harness.results.unfinished import read_records
 from harness.runner.state import RunState
 from harness.util.errors import DiskFullError, InputError
 from harness.util.files import writing
 from harness.util.times import now
-from harness.util.validation import check_format, load_stored, parse
+from harness.util.validation import check_format, load_stored
 
 log = logging.getLogger(__name__)
 
@@ -86,16 +87,12 @@ class Journal:
 def read_state(folder: Path) -> tuple[RunState, int]:
     """The state that a journal's whole lines give, and their size. Raises InputError if damaged."""
     state, whole = RunState(), 0
-    with (folder / JOURNAL).open("rb") as file:
-        for number, line in enumerate(file, 1):
-            if not line.endswith(b"\n"):
-                break
-            whole += len(line)
-            try:
-                data = json.loads(line)
-                state.apply(parse(records.TYPES[data["type"]], data))
-            except (ValueError, KeyError, TypeError) as error:
-                raise InputError(f"{file.name}, line {number}, is damaged. {_FIX}") from error
+    for number, (record, size) in enumerate(read_records(folder), 1):
+        whole += size
+        try:
+            state.apply(record)
+        except KeyError as error:
+            raise InputError(f"{folder / JOURNAL}, line {number}, is damaged. {_FIX}") from error
     return state, whole
 
 

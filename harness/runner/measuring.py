@@ -35,13 +35,10 @@ class Quota:
 
 
 def timed_benchmarks(state: RunState, known: KnownFailures) -> dict[str, Evidence]:
-    """The evidence on each benchmark that has a timing, and whose own check passes."""
-    return {
-        name: evidence
-        for name, evidence in state.evidence.items()
-        if evidence.timings
-        and case_status(state.cases[name], state, known).outcome in ("passed", "flaky")
-    }
+    """The evidence on each benchmark that has a timing, and whose own check passes at times."""
+    timed = {name: evidence for name, evidence in state.evidence.items() if evidence.timings}
+    statuses = {name: case_status(state.cases[name], state, known) for name in timed}
+    return {n: timed[n] for n, s in statuses.items() if s.outcome in ("passed", "flaky") or s.rate}
 
 
 @dataclass(frozen=True)

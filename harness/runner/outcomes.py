@@ -1,7 +1,8 @@
 """From a test's attempts to its one outcome, and to the attempt that it still needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from harness.analysis.causes import is_disk_error
 from harness.analysis.known import KnownFailures
 from harness.results.records import Attempt, Stage
 from harness.results.run import NEVER_RUN
@@ -12,6 +13,10 @@ from harness.shared.messages import Outcome
 
 # A flaky test fails one replay by chance as often as it fails at all; it seldom fails two.
 REPLAYS = 2
+# A test that fails only sometimes is repeated up to so many attempts, or seconds of them.
+ATTEMPTS = 10
+REPEAT_SECONDS = 120
+_NOT_RETRIED = "The run stopped before it was tried again, so it may be flaky."
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +29,8 @@ class CaseStatus:
     """The stage that must run before the outcome is final."""
     after_others: bool = False
     """It fails only after the tests that came before it."""
+    rate: tuple[int, int] | None = None
+    """If it fails only sometimes: in how many attempts it did, of how many."""
 
 
 def case_status(case: CaseState, state: RunState, known: KnownFailures) -> CaseStatus:
@@ -33,6 +40,9 @@ def case_status(case: CaseState, state: RunState, known: KnownFailures) -> CaseS
             return CaseStatus("known-failure", note=f"{NEVER_RUN}{forbidden.label}")
         return CaseStatus("not-run", needs=Stage.FIRST)
     failures = [attempt for attempt in case.attempts if attempt.failed]
+    if case.only_early and failures:
+        return CaseStatus(failures[0].outcome, failures[0], _NOT_RETRIED, Stage.FIRST)
+    failures.sort(key=lambda failure: failure.stage == Stage.EARLY)
     if not failures:
         # One that skipped for want of devices may have run again, with all of them.
         first = case.attempts[-1 if wants_more_devices(case.attempts[0]) else 0]
@@ -54,23 +64,19 @@ def _after_retries(
 ) -> CaseStatus:
     retry = next((a for a in case.attempts if a.stage == Stage.RETRY), None)
     if retry is None:
-        return CaseStatus(
-            failure.outcome,
-            failure,
-            "The run stopped before it was tried again, so it may be flaky.",
-            needs=Stage.RETRY,
-        )
+        return CaseStatus(failure.outcome, failure, _NOT_RETRIED, Stage.RETRY)
+    if any(a.stage == Stage.REPEAT for a in case.attempts) or _passed_in_its_turn(case):
+        return _intermittent(case)
     if retry.outcome != "passed":
         return CaseStatus(failure.outcome, failure, known.why_not(case.id, failure.message))
-    flaky = "It failed, then passed in a fresh process."
     if not _shared_its_process(case, failure, state):
-        return CaseStatus("flaky", failure, flaky)
+        return _intermittent(case)
     tries = [a for a in case.attempts if a.stage == Stage.REPLAY]
     replays = [a for a in tries if a.outcome != "not-run"]  # an earlier test can end a replay
     if not all(replay.failed for replay in replays):
-        return CaseStatus("flaky", failure, flaky)
+        return _intermittent(case)
     if len(replays) < REPLAYS:
-        note = f"{flaky} Whether it depends on the earlier tests could not be checked."
+        note = "It failed, then passed alone. Whether it depends on the earlier tests is not known."
         return CaseStatus(
             "not-run", failure, note, Stage.REPLAY if len(tries) < 2 * REPLAYS else None
         )
@@ -82,6 +88,31 @@ def _after_retries(
     )
     note = f"It passes alone, and fails again only {cause}."
     return CaseStatus("failed", failure, note, after_others=True)
+
+
+def _passed_in_its_turn(case: CaseState) -> bool:
+    """Whether it failed only when it was tried early."""
+    turn = next((a for a in case.attempts if a.stage == Stage.FIRST), None)
+    return case.attempts[0].stage == Stage.EARLY and turn is not None and not turn.failed
+
+
+def _intermittent(case: CaseState) -> CaseStatus:
+    """The status of a test that has both failed and passed, as a race in a backend makes one do."""
+    ran = [a for a in case.attempts if a.failed or a.outcome == "passed"]
+    failures = [a for a in ran if a.failed and not is_disk_error(a.message)]
+    if not failures or [a.outcome for a in failures] == ["timeout"]:
+        lone = next(a for a in ran if a.failed)
+        return CaseStatus("flaky", lone, "It failed, then passed in a fresh process.")
+    failure = min(failures, key=lambda attempt: attempt.outcome == "timeout")
+    note = f"It fails only sometimes: in {len(failures)} of {len(ran)} attempts."
+    status = CaseStatus(failure.outcome, failure, note, rate=(len(failures), len(ran)))
+    has_time = sum(a.duration for a in ran) < REPEAT_SECONDS
+    if case.kind not in ("file", "benchmark") and len(case.attempts) < ATTEMPTS and has_time:
+        return replace(status, needs=Stage.REPEAT)
+    if _passed_in_its_turn(case) and len(failures) == len(ran) - 1:
+        turn = next(a for a in case.attempts if a.stage == Stage.FIRST)
+        return CaseStatus(turn.outcome, turn)  # it always fails without the tests before it
+    return status
 
 
 def earlier_tests(case: CaseState, attempt: Attempt, state: RunState) -> list[str]:

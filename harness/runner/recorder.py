@@ -7,7 +7,9 @@ the task will be tried in smaller pieces.
 import functools
 import hashlib
 import re
+from collections.abc import Sequence
 
+from harness.analysis.causes import is_disk_error
 from harness.results import records
 from harness.results.folder import JOURNAL
 from harness.results.records import Attempt, Stage
@@ -17,6 +19,7 @@ from harness.runner.tasks import Task
 from harness.runner.worker import Worker, WorkerContext
 from harness.shared.ids import exit_id, file_of, within
 from harness.shared.messages import (
+    CANNOT_WRITE,
     CaseAdded,
     CaseEnded,
     CaseKind,
@@ -35,10 +38,12 @@ from harness.shared.messages import (
     Timing,
 )
 from harness.shared.signature import last_error
-from harness.util.errors import InputError, StackError
+from harness.util.errors import DiskFullError, InputError, StackError
 from harness.util.files import require_space, writing
 from harness.util.processes import describe_exit
 
+_CANNOT_FLUSH = 120
+"""Python's exit code when it cannot write the last of its output."""
 _FATAL = re.compile(r"^F\d{4} .*?\] (.*)|^\d{4}-\S+ \S+ F .*?\] (.*)|^(terminate called.*)", re.M)
 _FRAME = re.compile(r'^Current thread .*\n\s+File ".*", line \d+ in (\S+)', re.M)
 
@@ -116,8 +121,13 @@ class Recorder:
                 "`args` or pytest settings, or add the plugin that they need to its `requires`."
             )
         outcome, message = self._cause(code, output)
+        self._require_writable(code, outcome, message)
         self.suspicious |= not self._ended or self._collected is None
-        if self._stopping and self._stopping.reason == "wrong-backend":
+        if self.task.stage == Stage.EARLY:  # anything else will happen again in its turn
+            if self._running and not self._stopping:
+                self._record(self._running, *self._worse(outcome, message), output)
+            self._journal.add(records.TriedEarly(self.task.suite))
+        elif self._stopping and self._stopping.reason == "wrong-backend":
             self._record_wrong_backend(self._stopping.message)
         elif self._running:
             self._record(self._running, *self._worse(outcome, message), output)
@@ -128,6 +138,13 @@ class Recorder:
         moved_on = (self._recorded or self._divided) and not self.task.judged
         if self.task.tests is not None and not moved_on:
             self._record_not_run(self.task.tests, f"Its process ended before it: {message}", output)
+
+    def _require_writable(self, code: int, outcome: Outcome, message: str) -> None:
+        """Raise DiskFullError if a full disk ended the worker, which says nothing of its tests."""
+        at_exit = not self._running and self._collected is not None and outcome in FAILING
+        if code == CANNOT_WRITE or (at_exit and (code == _CANNOT_FLUSH or is_disk_error(message))):
+            folder = self._journal.folder
+            raise DiskFullError(f"A worker could not write in {folder}. Free some space.")
 
     def _cause(self, code: int, output: str) -> tuple[Outcome, str]:
         if (ended := self._ended) and code == ended.status % 256 and not self.worker.timed_out:
@@ -173,11 +190,14 @@ class Recorder:
         failed = event.outcome in FAILING
         output = self.worker.output(self._offset, event.offset) if failed else ""
         # One subtest's known failure must not hide another's new one, or the teardown's.
-        errors = (e for e in event.errors if not self._known.expecting(event.id, e))
-        message = next(errors, event.message) if event.outcome == "failed" else event.message
-        self._record(event.id, event.outcome, message, output, event.duration, event.timing)
+        errors = [e for e in dict.fromkeys(event.errors) if not self._known.expecting(event.id, e)]
+        message = errors[0] if errors and event.outcome == "failed" else event.message
+        others = [error for error in errors if error != message]
+        self._record(event.id, event.outcome, message, output, event.duration, event.timing, others)
 
     def _record_uncollected(self, event: CaseEnded) -> None:
+        if self.task.stage == Stage.EARLY:
+            return
         if self.task.tests is None:
             if self._add_file(event.id):
                 self._record_event(event)
@@ -189,6 +209,8 @@ class Recorder:
     def _record_collected(self, tests: list[tuple[str, CaseKind]], files: list[str]) -> None:
         self._collected = [case_id for case_id, _ in tests]
         task = self.task
+        if task.stage == Stage.EARLY:
+            return
         if task.tests is not None:
             found = set(self._collected)
             lost = [test for test in task.tests if test not in found]
@@ -263,16 +285,21 @@ class Recorder:
         output: str = "",
         duration: float = 0.0,
         timing: Timing | None = None,
+        other_errors: Sequence[str] = (),
     ) -> None:
         if self.task.judged is not None and case_id not in self.task.judged:
             return
+        if self.task.stage == Stage.EARLY:
+            if outcome not in FAILING or self._known.expecting(case_id, message):
+                return
+            self._journal.add(records.CasesFound(self.task.suite, [(case_id, "test")]))
         self._recorded.add(case_id)
         if outcome in FAILING and self.excuses and self.excuses.search(message):
             self.excused.add(case_id)
             return
         if timing:
             self.timings[case_id] = timing.sample
-        self._add_attempt(case_id, outcome, message, output, duration, timing)
+        self._add_attempt(case_id, outcome, message, output, duration, timing, other_errors)
 
     def _add_attempt(
         self,
@@ -282,6 +309,7 @@ class Recorder:
         output: str,
         duration: float = 0.0,
         timing: Timing | None = None,
+        other_errors: Sequence[str] = (),
     ) -> None:
         if outcome in (*FAILING, "not-run"):  # a worker that could not write is no evidence
             require_space(self._journal.folder / JOURNAL)
@@ -290,8 +318,9 @@ class Recorder:
         log = self._save_log(case_id, output) if output.strip() else ""
         surprise = outcome in FAILING and not self._known.expecting(case_id, message)
         where = self.number, self.task.stage
+        others = list(other_errors)
         self._journal.add(
-            Attempt(case_id, outcome, *where, message, duration, log, timing, surprise)
+            Attempt(case_id, outcome, *where, message, duration, log, timing, surprise, others)
         )
 
     def _save_log(self, case_id: str, output: str) -> str:

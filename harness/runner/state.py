@@ -22,6 +22,11 @@ class CaseState:
     kind: CaseKind
     attempts: list[Attempt] = field(default_factory=list)
 
+    @property
+    def only_early(self) -> bool:
+        """Whether it failed when it was tried early, and has yet to run in its turn."""
+        return bool(self.attempts) and self.attempts[-1].stage == records.Stage.EARLY
+
 
 class RunState:
     def __init__(self) -> None:
@@ -40,6 +45,7 @@ class RunState:
         """The (suite, path) pairs whose tests are all among the cases."""
         self.reopened: set[str] = set()
         """The paths that must be discovered again, though some of their tests have run."""
+        self.tried_early: set[str] = set()
         self.split_suites: set[str] = set()
         self.files: dict[str, dict[str, None]] = defaultdict(dict)
         """The test files in the folders of each suite that has `split = true`."""
@@ -55,6 +61,7 @@ class RunState:
         self.notes: dict[str, None] = {}
         self.gaps: dict[str, str] = {}
         """What is lacking in the evidence, and the first log that shows it."""
+        self.unchecked_subjects: dict[str, None] = {}
         self.budget_spent = self.elapsed = 0.0
         self._raised_budget: float | None = None
         self.done = self.failures = 0
@@ -90,11 +97,15 @@ class RunState:
                 self.files[suite].update(dict.fromkeys(files))
             case records.CasesFound(suite, tests):
                 for case_id, kind in tests:
+                    if (case := self.cases.get(case_id)) and case.only_early:
+                        self.cases[case_id] = self.cases.pop(case_id)  # to its own place
                     self.cases.setdefault(case_id, CaseState(case_id, suite, kind))
             case records.CaseCovers(case_id):
                 self.covers[case_id] = record
             case records.PathsDiscovered(suite, paths):
                 self.discovered.update((suite, path) for path in paths)
+            case records.TriedEarly(suite):
+                self.tried_early.add(suite)
             case records.SuiteSplit(suite):
                 self.split_suites.add(suite)
             case records.SourcesRead(digests):
@@ -125,7 +136,6 @@ class RunState:
                 self.kept = kept_stack
             case records.StackNotKept(problem):
                 self.not_kept.append(problem)
-                self.notes[problem.why] = None
             case records.ReferenceUntimed(name, outcome, why, measure):
                 self.evidence[name].untimed[measure].append((outcome, why))
             case records.CandidateUntimed(name):
@@ -144,7 +154,8 @@ class RunState:
                 self.elapsed += seconds
             case records.Note(text):
                 self.notes[text] = None
-            case records.Gap(text, log):
+            case records.Gap(text, log, subject):
+                self.unchecked_subjects[subject] = None
                 self.gaps.setdefault(text, log)
 
     def _add_attempt(self, attempt: Attempt) -> None:

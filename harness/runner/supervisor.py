@@ -22,9 +22,11 @@ from harness.util.files import writing
 POLL_SECONDS = 0.02
 
 _ACTIVITIES = {
+    Stage.EARLY: "trying recent failures of",
     Stage.FIRST: "running",
     Stage.RETRY: "running failures again in",
     Stage.REPLAY: "replaying the order of",
+    Stage.REPEAT: "repeating flaky tests of",
     Stage.MEASURE: "measuring",
 }
 
@@ -94,7 +96,7 @@ class Supervisor:
         if layout.missing and (task.tests or task.kinds):
             used = len(layout.nodes)
             text = f"Suite '{task.suite}' ran on only {used} of {used + layout.missing} nodes."
-            self._journal.add(records.Gap(text, "the nodes' logs in jobs/"))
+            self._journal.add(records.Gap(text, "the nodes' logs in jobs/", "some nodes"))
         with layout_file(layout, self._journal.folder):
             self._run([task], [self.machine.home], self.machine.whole_nodes())
 

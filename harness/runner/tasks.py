@@ -48,7 +48,7 @@ class Task:
 
 @dataclass(frozen=True)
 class TaskPlanner:
-    """Plans discovery, then first runs, retries and replays. It starts nothing itself."""
+    """Plans discovery, then first runs, retries, replays and repeats. It starts nothing itself."""
 
     suites: Mapping[str, Suite]
     known: KnownFailures
@@ -57,36 +57,47 @@ class TaskPlanner:
     """Whether a benchmark's first run is left to the pairing."""
     durations: Durations = field(default_factory=lambda: Durations({}))
     first: frozenset[str] = frozenset()
-    """The tests that failed lately, whose tasks come before the others."""
+    """The tests that failed lately, which get an early process besides their turn."""
     masked: bool = False
     """Whether a worker sees only one of its node's devices, unless its task is exclusive."""
 
     def next_tasks(self, state: RunState) -> list[Task]:
         """Tasks that do not depend on one another. None are left once every outcome is final."""
+        if tasks := list(self._early(state)):
+            return tasks
         if tasks := list(self._discoveries(state)):
             if self.workers > 1:
                 tasks.sort(key=lambda task: self.durations.of_files(task.paths), reverse=True)
-            tasks = self._failed_first(tasks)
-            # Or the files that it finds would wait for every other suite.
-            return tasks[:1] if tasks[0].list_files and self._failed_lately(tasks[0]) else tasks
+            return tasks
         waiting = defaultdict(list)
         for case in state.cases.values():
             if case.suite in self.suites:
                 waiting[case_status(case, state, self.known).needs].append(case)
         return (
-            self._failed_first(list(self._first_runs(waiting[Stage.FIRST], state)))
+            list(self._first_runs(waiting[Stage.FIRST], state))
             or list(self._with_every_device(waiting[None]))
             or list(self._retries(waiting[Stage.RETRY], state))
             or list(self._replays(waiting[Stage.REPLAY], state))
+            or list(self._repeats(waiting[Stage.REPEAT], state))
         )
 
-    def _failed_first(self, tasks: list[Task]) -> list[Task]:
-        return sorted(tasks, key=lambda task: not self._failed_lately(task))
+    def _early(self, state: RunState) -> Iterator[Task]:
+        """A process of their own, since moving tests forward could hide a failure that needs the
+        usual order."""
+        begun = state.tried_early | {suite for suite, _ in state.discovered}
+        for name, suite in self.suites.items():
+            files = {file_of(test) for test in self.first if suite.covers(test)}
+            if name not in begun and (paths := [f for f in files if suite.path_of(f).is_file()]):
+                yield Task(name, sorted(paths), Stage.EARLY, kinds=("test",))
 
-    def _failed_lately(self, task: Task) -> bool:
-        if task.tests is not None:
-            return not self.first.isdisjoint(task.tests)
-        return any(within(test, path) for test in self.first for path in task.paths)
+    def _repeats(self, cases: list[CaseState], state: RunState) -> Iterator[Task]:
+        groups = defaultdict(list)
+        for case in cases:
+            mask = state.workers[self._failure_of(case, state).worker].mask
+            shared = file_of(case.id) if case.kind == "test" else case.id
+            groups[shared, tuple(mask.items())].append(case)
+        for (_, mask_items), group in groups.items():
+            yield replace(self._task(group, Stage.REPEAT), mask=dict(mask_items))
 
     def _with_every_device(self, cases: list[CaseState]) -> Iterator[Task]:
         """Run again, unmasked, each test that skipped itself for want of devices."""
@@ -126,7 +137,7 @@ class TaskPlanner:
 
     def _first_runs(self, cases: list[CaseState], state: RunState) -> Iterator[Task]:
         groups = defaultdict(list)
-        for case in sorted(cases, key=lambda case: case.id not in self.first):
+        for case in cases:
             if case.kind == "isolated":
                 yield self._task([case], Stage.FIRST)
             elif case.kind != "benchmark":

@@ -16,9 +16,12 @@ from harness.analysis.known import KnownFailures
 from harness.backends import platform_env
 from harness.config.plan import Suite
 from harness.config.settings import BUNDLED
+from harness.results.folder import CACHES
+from harness.results.records import Stage
 from harness.results.run import Request
 from harness.runner.forking import ForkServers, ServerSpec
 from harness.runner.tasks import Task
+from harness.shared.caches import DRIVER_CACHES, without_caches
 from harness.shared.digests import variable_digests
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.messages import (
@@ -37,6 +40,7 @@ from harness.shared.messages import (
 from harness.shared.rounds import Method, Sampling
 from harness.stack.decoding import decode
 from harness.stack.opening import Stack, boot_command
+from harness.util.cache import cache_key
 from harness.util.credentials import scrub, scrub_file, without_secrets
 from harness.util.files import writing
 
@@ -283,7 +287,7 @@ def _worker_task(spec: WorkerSpec, suite: Suite, cwd: Path, env: Mapping[str, st
         tests=task.tests,
         scopes=list(suite.scopes),
         kinds=list(task.kinds),
-        benchmarks_only=request.benchmarks_only,
+        benchmarks_only=request.benchmarks_only and suite.name not in request.with_tests,
         never_run=context.known.never_run,
         left_out=str(context.folder / LEFT_OUT) if request.role == "old" else "",
         gated=context.gated,
@@ -298,6 +302,7 @@ def _worker_task(spec: WorkerSpec, suite: Suite, cwd: Path, env: Mapping[str, st
         },
         wheels=str(context.stack.overlay or ""),
         run_folder=str(context.folder),
+        only_first=task.stage == Stage.EARLY,
         exit_first=request.exit_first and not spec.place.paired,
     )
 
@@ -375,4 +380,12 @@ def worker_environment(
     paths = [given.get("PYTHONPATH") for given in (suite.settings.env, context.stack.env)]
     if folders := [str(f) for f in (context.stack.overlay, suite.packages, *paths) if f]:
         env["PYTHONPATH"] = os.pathsep.join(folders)
-    return env
+    if not context.fingerprint.on_cpu:
+        own = (
+            context.folder
+            / CACHES
+            / cache_key(context.stack.python, sorted(context.stack.env.items()))
+        )
+        env |= {name: str(own) for name in DRIVER_CACHES}
+        own.mkdir(parents=True, exist_ok=True)
+    return without_caches(env)

@@ -22,6 +22,8 @@ WORKER_PLUGIN = "harness-worker"
 REQUEST_PIPE, REPLY_PIPE = "requests", "replies"
 SCREEN = -1
 """Asks a paired worker for a brief timing with the controls."""
+CANNOT_WRITE = 174
+"""The exit code of a worker that cannot write its events or its output."""
 FORK_READY, FORK_PID, FORK_EXIT = "ready", "pid", "exit-code"
 """The files by which a fork server answers: one in its own folder, and two in each worker's."""
 
@@ -71,6 +73,8 @@ class WorkerTask:
     """The folder of the wheels under test, or ''."""
     run_folder: str
     exit_first: bool = False
+    only_first: bool = False
+    """Run only the tests that failed lately."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,7 @@ class Measurement:
     peak_bytes: int | None = None
     method: Method = "trimmed"
     cores: int = 0
+    first_call_seconds: float | None = None
 
 
 @dataclass(frozen=True)

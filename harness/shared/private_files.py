@@ -12,3 +12,8 @@ _PRIVATE = re.compile(
 def looks_private(path: str) -> bool:
     """Whether a path, from the folder that is being copied, is hidden or named like a secret."""
     return bool(_PRIVATE.search(path))
+
+
+def is_code(path: str) -> bool:
+    """Whether it names a module or a native library, and not data."""
+    return bool(re.search(r"\.(py|so(\.\d+)*)$", path))

@@ -1,4 +1,4 @@
-"""The file in a run's folder that lists the tests to run before a worker's others."""
+"""The file in a run's folder that lists the tests to try before all others."""
 
 import json
 from pathlib import Path

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from harness.shared.private_files import looks_private
+from harness.shared.private_files import is_code, looks_private
 from harness.stack.store import files_under
 from harness.util import git
 
@@ -26,7 +26,6 @@ _NOT_KEPT = re.compile(
     # What leads to the live folder of an editable install.
     r"|__editable__[^/]*|[^/]*editable[^/]*\.pth|[^/]+\.egg-link"
 )
-_CODE = re.compile(r"\.(py|so(\.\d+)*)$")
 
 
 def site_path(version: str) -> str:
@@ -94,7 +93,7 @@ def unfit_to_keep(files: Mapping[str, str]) -> set[str]:
     return {
         path
         for path, file in files.items()
-        if file in ignored or (not _CODE.search(path) and looks_private(path))
+        if file in ignored or (not is_code(path) and looks_private(path))
     }
 
 

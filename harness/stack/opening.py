@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from harness.config.settings import BUNDLED, PACKAGE, Config
+from harness.shared.caches import without_caches
 from harness.shared.fingerprint import BackendDefinition
 from harness.stack.variables import variables_to_carry
 from harness.stack.wrapper import WrappedChild, Wrapper
@@ -192,7 +193,7 @@ def environment_after(
     env = anchored(env, Path.cwd())
     if setup:
         env = _after_setup(name, setup, env | declared, root, wrapper)
-    return anchored(env | declared, root)
+    return without_caches(anchored(env | declared, root))
 
 
 def anchored(env: dict[str, str], folder: Path) -> dict[str, str]:

@@ -14,6 +14,7 @@ from harness.backends import MASK_VARIABLES, platform_env
 from harness.backends.plugin import LIBRARIES_VARIABLE
 from harness.config.settings import BUNDLED, PACKAGE
 from harness.shared.ids import function_of
+from harness.shared.private_files import is_code
 from harness.shared.programs import Program
 from harness.stack.kept_variables import harmless
 from harness.triage.inquiry import Inquiry
@@ -48,7 +49,7 @@ def write_failure_script(inquiry: Inquiry, first: Trial, culprit: Culprit | None
         limit = inquiry.trials.limit
         header += f"import faulthandler\n\nfaulthandler.dump_traceback_later({limit}, exit=True)\n"
     bodies = [_own_code(inquiry, first, "")]
-    if culprit:
+    if culprit and not _read_ignored_data(inquiry, first):
         check = _CHECK_RESULT.format(tolerance=min(culprit.difference / 4, 1e-3) or 1e-3)
         bodies.append(_with_program(culprit.program, check))
     for script in (header + body for body in bodies if body):
@@ -78,9 +79,10 @@ def write_slowdown_script(
 def _timed_bodies(
     inquiry: Inquiry, field: str, costliest: tuple[Program, str] | None
 ) -> Iterator[str]:
-    if body := _own_code(inquiry, inquiry.trials.run(inquiry.bad), field):
+    trial = inquiry.trials.run(inquiry.bad)
+    if body := _own_code(inquiry, trial, field):
         yield body
-    if costliest:
+    if costliest and not _read_ignored_data(inquiry, trial):
         program, rose = costliest
         seconds = (
             "fastest(executable, PROGRAM)" if rose == "seconds" else "time.perf_counter() - start"
@@ -88,17 +90,28 @@ def _timed_bodies(
         yield _with_program(program, _CHECK_TIME.format(seconds=seconds))
 
 
+def _ignored_files(inquiry: Inquiry, files: list[str]) -> set[str]:
+    """The user's files that git ignores. A script is attached to tickets, so it may hold none."""
+    suite = inquiry.bad.context.suites[inquiry.trials.suite]
+    others = [BUNDLED / "suites", suite.root] if suite.settings.outside else [BUNDLED / "suites"]
+    return git.ignored(f for f in files if not any(map(Path(f).is_relative_to, others)))
+
+
+def _read_ignored_data(inquiry: Inquiry, trial: Trial) -> bool:
+    """Whether a program's inputs and constants may come from a file that git ignores."""
+    return bool(_ignored_files(inquiry, [f for f in trial.imported if not is_code(f)]))
+
+
 def _own_code(inquiry: Inquiry, trial: Trial, field: str) -> str:
     case_id = inquiry.trials.case_id
     suite = inquiry.bad.context.suites[inquiry.trials.suite]
     file, function = suite.path_of(case_id), function_of(case_id).partition("::")[2]
-    # A script is attached to tickets, so it may hold no file of the user's that git ignores.
-    others = (BUNDLED / "suites", suite.root) if suite.settings.outside else (BUNDLED / "suites",)
-    own = [f for f in (str(file), *trial.imported) if not any(map(Path(f).is_relative_to, others))]
-    if str(file) in (ignored := git.ignored(own)):
+    ignored = _ignored_files(inquiry, [str(file), *trial.imported])
+    if str(file) in ignored:
         return ""
+    modules = [name for name in trial.imported if is_code(name)]
     try:
-        return standalone_test(file, function, trial.parameters, trial.imported, field, ignored)
+        return standalone_test(file, function, trial.parameters, modules, field, ignored)
     except (NotAloneError, SyntaxError, OSError, UnicodeError, RecursionError):
         return ""
 

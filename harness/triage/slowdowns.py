@@ -23,7 +23,12 @@ MAX_ROWS = 15
 CLEAR = math.log(1.3)
 """A replay is timed without a pair, so it can show only a gap of this size."""
 
-_COSTS = {"compile time": "compile_seconds", "peak memory": "peak_bytes"}
+_COSTS = {
+    "compile time": "compile_seconds",
+    "peak memory": "peak_bytes",
+    "first call": "first_call_seconds",
+}
+_OF_A_REPLAY = {"peak_bytes": "temporary_bytes", "first_call_seconds": "compile_seconds"}
 
 
 def explain_slowdown(inquiry: Inquiry, benchmark: Benchmark, cores: int) -> None:
@@ -83,7 +88,7 @@ def _compare_programs(
 ) -> tuple[Program, str]:
     """Profile the costliest program on both stacks. Returns it, and which of its figures rose."""
     trials, bad, good = inquiry.trials, inquiry.bad, inquiry.good
-    field = {"peak_bytes": "temporary_bytes"}.get(slowdown.field, slowdown.field)
+    field = _OF_A_REPLAY.get(slowdown.field, slowdown.field)
     if field == "seconds" and max(found.seconds for _, found in timed) < 0.1 * (
         benchmark.seconds or 0
     ):

@@ -9,6 +9,7 @@ _INSTALLED_WITH_JAX = {"jax", "jaxlib", "numpy", "scipy", "ml_dtypes", "opt_eins
 # With these, a script would depend on files that it does not hold.
 _NOT_ALONE = {"subprocess", "runpy", "importlib", "pathlib", "__file__", "open", "load", "loadtxt"}
 
+_SECONDS = {"compile_seconds": "times[0] - min(times)", "first_call_seconds": "times[0]"}
 _BENCHMARK = """
 def {name}(function, *args, **kwargs):
     import time
@@ -90,7 +91,7 @@ def _arguments(
     """The statements that give each argument its value."""
     for name in _names_of(test):
         if name in ("benchmark", "jax_benchmark"):
-            seconds = "times[0] - min(times)" if field == "compile_seconds" else "min(times)"
+            seconds = _SECONDS.get(field, "min(times)")
             yield _BENCHMARK.format(name=name, seconds=seconds)
         elif name in functions and functions[name] is not test:  # a fixture
             fixture = functions[name]

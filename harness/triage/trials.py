@@ -69,7 +69,7 @@ class Trial:
     output: str
     seconds: float
     imported: list[str] = field(default_factory=list)
-    """The files that it imported, other than installed packages'."""
+    """The files that it imported or read, other than installed packages'."""
     parameters: dict[str, str] = field(default_factory=dict)
 
 
@@ -104,7 +104,7 @@ class Trials:
         """Run the case. Unless `fresh`, its process may be forked."""
         self._begin()
         started, results, imported, parameters = time.monotonic(), {}, list[str](), {}
-        place = Placement(server="" if fresh else "trial", list_loaded=True)
+        place = Placement(server="" if fresh else "trial", list_loaded=True, list_opened=True)
         with closing(self._start(setting, place)) as worker:
             code = None
             while code is None:

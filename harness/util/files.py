@@ -59,6 +59,8 @@ def read_json(path: Path, fix: str) -> Any:
         return json.loads(read_text(path, MAX_RECORD_BYTES))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is damaged: {error}. {fix}") from error
+    except MemoryError:
+        raise InputError(f"{path} does not fit in memory. Is it damaged? {fix}") from None
 
 
 def write_json(path: Path, value: object, indent: int | None = 1) -> None:

@@ -2,9 +2,10 @@
 
 import contextlib
 import os
-import time
 from collections.abc import Callable
 from pathlib import Path
+
+from harness.worker import stopwatch
 
 
 class Competition:
@@ -24,11 +25,11 @@ class Competition:
         Time off the CPU alone would include the benchmark's own waits, and time in the run queue
         alone would include its threads' waits for each other. So it is the lesser of the two.
         """
-        queued, used, start = self._queued(), time.process_time(), time.perf_counter()
+        queued, used, start = self._queued(), stopwatch.cpu_time(), stopwatch.now()
         for _ in range(calls):
             call()
-        seconds = time.perf_counter() - start
-        off_cpu = seconds - (time.process_time() - used)
+        seconds = stopwatch.now() - start
+        off_cpu = seconds - (stopwatch.cpu_time() - used)
         return seconds, max(min(off_cpu, self._queued() - queued), 0.0)
 
     def _queued(self) -> float:

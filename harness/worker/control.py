@@ -9,12 +9,12 @@ import os
 import random
 import statistics
 import threading
-import time
 import zlib
 from dataclasses import replace
 from pathlib import Path
 
 from harness.shared.messages import Measurement
+from harness.worker import stopwatch
 
 CONTROL_SECONDS = 0.04
 MAX_CONTROL_SECONDS = 0.2
@@ -27,12 +27,12 @@ class Control:
     def __init__(self) -> None:
         self._start = _cpu_seconds()
         self._before = _host_rounds(CONTROL_SECONDS)
-        self._began = time.monotonic()
+        self._began = stopwatch.now()
 
     def finish(self, measured: Measurement) -> Measurement:
         """Return the benchmark's measurement with the control's fields filled in."""
         seconds = min(
-            max((time.monotonic() - self._began) / 25, CONTROL_SECONDS), MAX_CONTROL_SECONDS
+            max((stopwatch.now() - self._began) / 25, CONTROL_SECONDS), MAX_CONTROL_SECONDS
         )
         host = statistics.fmean(self._before + _host_rounds(seconds))
         total, busy, own = (b - a for a, b in zip(self._start, _cpu_seconds(), strict=True))
@@ -61,12 +61,12 @@ def _host_rounds(seconds: float) -> list[float]:
     rounds: list[float] = []
     while sum(rounds) < seconds:
         threads = [threading.Thread(target=_compress) for _ in range(count)]
-        start = time.perf_counter()
+        start = stopwatch.now()
         for thread in threads:
             thread.start()
         for thread in threads:
             thread.join()
-        rounds.append(time.perf_counter() - start)
+        rounds.append(stopwatch.now() - start)
     return rounds
 
 

@@ -17,6 +17,7 @@ from collections.abc import Callable
 from contextlib import closing
 from statistics import fmean, median
 
+from harness.worker import stopwatch
 from harness.worker.competition import Competition
 from harness.worker.interleaving import refill_caches
 
@@ -73,9 +74,9 @@ def time_with_controls(
     disturbed: list[list[float]] = []
     blocks: list[Block] = []
     _controls()
-    deadline = time.monotonic() + seconds
+    deadline = stopwatch.now() + seconds
     with closing(Competition()) as competition:
-        while time.monotonic() < deadline or len(blocks) + len(disturbed) < least:
+        while stopwatch.now() < deadline or len(blocks) + len(disturbed) < least:
             own, controls, lost = _time_block(call, per_call, competition)
             if lost > MAX_LOST:
                 disturbed.append(own)
@@ -110,7 +111,7 @@ def _time_block(
 def _time_control(control: Callable[[], object]) -> tuple[float, float]:
     """Its seconds, and those that it was off the CPU. A control never waits of its own accord."""
     control()
-    used, start = time.thread_time(), time.perf_counter()
+    used, start = time.thread_time(), stopwatch.now()
     control()
-    seconds = time.perf_counter() - start
+    seconds = stopwatch.now() - start
     return seconds, max(seconds - (time.thread_time() - used), 0.0)

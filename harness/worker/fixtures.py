@@ -1,6 +1,5 @@
 """The public fixtures: `backend`, `model_size` and `jax_benchmark`."""
 
-import time
 from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 from types import ModuleType
@@ -8,6 +7,7 @@ from typing import Any
 
 import pytest
 
+from harness.worker import stopwatch
 from harness.worker.meter import METER
 from harness.worker.timing import JaxBenchmark, adapt_plain
 
@@ -36,7 +36,7 @@ def _options(item: pytest.Item) -> Mapping[str, Any]:
 
 def fixtures_for(backend_name: str, size: str, seed: int, gated: bool = False) -> object:
     """A pytest plugin with the fixtures. It is made per session because ids hold the size."""
-    started = time.monotonic() if gated else None
+    started = stopwatch.now() if gated else None
 
     def pytest_configure(config: pytest.Config) -> None:
         config.addinivalue_line("markers", "multi_device: needs every local device to itself")

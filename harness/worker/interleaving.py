@@ -1,12 +1,12 @@
 """A paired worker's half of interleaving: it times a round whenever the controller asks."""
 
 import random
-import time
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
 from harness.shared.messages import REPLY_PIPE, REQUEST_PIPE, SCREEN, Ready, Round, encode
+from harness.worker import stopwatch
 from harness.worker.competition import Competition
 
 WARM_CALL_SECONDS = 0.025
@@ -37,7 +37,7 @@ class RoundServer:
         case_id: str,
         call: Callable[[], object],
         per_call: float,
-        timer: Callable[[], float] = time.perf_counter,
+        timer: Callable[[], float] = stopwatch.now,
         screen: Callable[[], None] = lambda: None,
     ) -> list[float]:
         """Time `call`, which is warm and takes about `per_call` seconds. Returns its rounds.
@@ -47,7 +47,7 @@ class RoundServer:
 
         def measure(calls: int) -> float:
             refill_caches(call, per_call)
-            if self._on_cpu and timer is time.perf_counter:
+            if self._on_cpu and timer is stopwatch.now:
                 seconds, lost = competition.time(call, calls)
                 return (seconds - lost) / calls
             start = timer()

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from harness.shared.messages import WorkerTask
-from harness.worker import first_failure
+from harness.worker import first_failure, no_cache
 from harness.worker.fixtures import fixtures_for
 from harness.worker.on_demand import OnDemand
 from harness.worker.operations import Operations
@@ -34,8 +34,10 @@ def main(task_file: str, on_import: Callable[[], None] = lambda: None) -> int:
     reporter.check_stack()
     fixtures = fixtures_for(task.backend, task.size, task.seed, task.gated)
     on_demand = OnDemand(task.tests or task.scopes, reporter.announce)
-    operations, stopping = Operations(reporter.send), [first_failure] * task.exit_first
-    ended = run_pytest(task.arguments, [reporter, fixtures, on_demand, operations, *stopping])
+    plugins = [reporter, fixtures, on_demand, Operations(reporter.send), no_cache]
+    if task.exit_first:
+        plugins.append(first_failure)
+    ended = run_pytest(task.arguments, plugins)
     reporter.send(ended)
     gc.freeze()  # spares the interpreter's exit a walk over all that JAX has cached
     return ended.status

@@ -1,7 +1,6 @@
 """Takes each benchmark's measurement in the way that the worker's task asks for."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,6 +11,7 @@ import pytest
 
 from harness.shared.messages import Measurement, Timing, WorkerTask
 from harness.shared.rounds import typical_round
+from harness.worker import stopwatch
 from harness.worker.clocks import ClockReader
 from harness.worker.control import Control
 from harness.worker.controlled import Block, time_with_controls
@@ -23,6 +23,8 @@ MAX_ROUNDS = 500
 """The most rounds that are reported, for pytest-benchmark's JSON."""
 
 SCREEN_BLOCKS = 2
+
+_COSTS = {"compile_seconds": float, "first_call_seconds": float, "peak_bytes": int}
 
 Call = Callable[[], object]
 
@@ -60,7 +62,7 @@ class Meter:
         return self.interleaved or (self._has_controls(timer) and not self._task.paired)
 
     def _has_controls(self, timer: Callable[[], float]) -> bool:
-        return self._controlled and timer is time.perf_counter
+        return self._controlled and timer is stopwatch.now
 
     def take_rounds(
         self, call: Call, per_call: float, timer: Callable[[], float], seconds: float
@@ -102,7 +104,7 @@ class Meter:
         task, rounds = self._task, self._rounds or list(stats.stats.data)
         cores = len(task.cores) if self._on_cpu else 0
         sample = Measurement(typical_round(rounds, task.method), method=task.method, cores=cores)
-        for key, kind in (("compile_seconds", float), ("peak_bytes", int)):
+        for key, kind in _COSTS.items():
             if type(stats.extra_info.get(key)) is kind:
                 sample = replace(sample, **{key: stats.extra_info[key]})
         if self._control:

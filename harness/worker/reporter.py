@@ -1,9 +1,9 @@
 """The pytest plugin that does a worker's task, and sends the controller its events."""
 
+import errno
 import gc
 import json
 import os
-import time
 from collections import defaultdict
 from collections.abc import Callable, Generator
 from dataclasses import replace
@@ -15,6 +15,7 @@ import pytest
 from harness.shared.helpers import offer_helpers
 from harness.shared.ids import PatternIndex, Scopes
 from harness.shared.messages import (
+    CANNOT_WRITE,
     WORKER_PLUGIN,
     CaseAdded,
     CaseEnded,
@@ -34,6 +35,7 @@ from harness.shared.messages import (
     encode,
 )
 from harness.shared.run_first import read_first
+from harness.worker import stopwatch
 from harness.worker.case_ids import CaseIds
 from harness.worker.device import check_device, jax_is_running, wrong_device
 from harness.worker.meter import METER, Meter
@@ -43,6 +45,16 @@ from harness.worker.source_files import SourceFiles
 from harness.worker.stack_check import Wheels, missing_variables
 
 MAX_ERRORS = 1000
+
+
+def _write(descriptor: int, text: str) -> None:
+    try:
+        with os.fdopen(descriptor, "wb", closefd=False) as file:
+            file.write(text.encode(errors="backslashreplace"))
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            os._exit(CANNOT_WRITE)
+        raise
 
 
 class Reporter:
@@ -76,8 +88,7 @@ class Reporter:
     def send(self, event: Event) -> None:
         if os.getpid() != self._pid:
             os._exit(0)  # a test forked, and the child came back into pytest
-        with os.fdopen(self._events, "wb", closefd=False) as file:
-            file.write(encode(event).encode())
+        _write(self._events, encode(event))
 
     def check_stack(self) -> None:
         """Stop unless this process has the stack's variables, and would import its wheels."""
@@ -105,7 +116,7 @@ class Reporter:
         return os.fstat(self._output).st_size
 
     def _print(self, text: str) -> None:
-        os.write(self._output, f"\n{text}\n".encode(errors="backslashreplace"))
+        _write(self._output, f"\n{text}\n")
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, Any]:
@@ -195,10 +206,12 @@ class Reporter:
                 found = {key: item for key, item in found.items() if key not in left_out}
             if self._task.benchmarks_only:
                 found = {case_id: item for case_id, item in found.items() if is_benchmark(item)}
-            first = read_first(self._task.run_folder)
+            if self._task.only_first:
+                first = read_first(self._task.run_folder)
+                found = {case_id: item for case_id, item in found.items() if case_id in first}
             selected = {
                 case_id: item
-                for case_id, item in sorted(found.items(), key=lambda pair: pair[0] not in first)
+                for case_id, item in found.items()
                 if self._kind(item) in self._task.kinds and not self._never_run.find(case_id)
             }
         else:
@@ -223,12 +236,14 @@ class Reporter:
             self._meter.begin(case_id)
         self._primitives.begin()
         self.send(CaseStarted(case_id, self._offset(), self._parameters(item)))
-        started = time.perf_counter()
+        started = stopwatch.now()
         result = yield
-        duration = round(time.perf_counter() - started, 6)
+        duration = round(stopwatch.now() - started, 6)
         outcome, message = outcome_of(self._reports)
         if wrong := self._wrong_device or wrong_device(backend):
             self._stop(Stopping("wrong-backend", wrong))
+        if self._task.list_opened:
+            self._sources.add_opened()
         self._check_imports(collecting=False)
         errors = [message_of(report) for report in self._reports if report.failed][:MAX_ERRORS]
         timing = self._timing if outcome == "passed" else None

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import pytest
 
+from harness.worker import stopwatch
 from harness.worker.device import backend_here
 from harness.worker.memory import PeakMemory
 from harness.worker.meter import Meter
@@ -75,7 +76,7 @@ class JaxBenchmark:
         memory.before_first_call(device)
         compiles = _compile_log()
         compile_seconds = compiles.seconds
-        call()
+        _first_call(call, self._benchmark)
         self._check_placement(last[0])
         if self._benchmark.disabled:
             self._benchmark(lambda: None)  # or it warns that it was not used
@@ -88,8 +89,8 @@ class JaxBenchmark:
         self._benchmark.extra_info["compile_seconds"] = compiles.seconds - compile_seconds
 
         compiled = compiles.count
-        if meter and meter.takes_rounds(time.perf_counter):
-            meter.take_rounds(call, per_call, time.perf_counter, self._window(CONTROLLED_SECONDS))
+        if meter and meter.takes_rounds(stopwatch.now):
+            meter.take_rounds(call, per_call, stopwatch.now, self._window(CONTROLLED_SECONDS))
             rounds = iterations = 1
         with meter.reading_clock(call) if meter else nullcontext():
             self._benchmark.pedantic(call, rounds=rounds, iterations=iterations)
@@ -113,7 +114,7 @@ class JaxBenchmark:
         cheaper than another process that must be set up as this one was."""
         if self._seconds is not None:
             return float(self._seconds)
-        spent = 0.0 if self._started is None else time.monotonic() - self._started
+        spent = 0.0 if self._started is None else stopwatch.now() - self._started
         return min(max(spent / 3, least), MAX_TIMED_SECONDS)
 
     def _check_placement(self, result: object) -> None:
@@ -140,6 +141,8 @@ def adapt_plain(benchmark: Any, options: Mapping[str, Any], meter: Meter | None)
     JAX dispatches asynchronously, so without the wait it would time the dispatch alone.
     """
     timer = options.get("timer", time.perf_counter)
+    if timer is time.perf_counter:
+        timer = stopwatch.now
 
     class Adapted(type(benchmark)):  # type: ignore[misc]
         def __call__(self, function_to_benchmark: Any, *args: Any, **kwargs: Any) -> Any:
@@ -148,7 +151,7 @@ def adapt_plain(benchmark: Any, options: Mapping[str, Any], meter: Meter | None)
                 if not (meter and meter.takes_rounds(timer)):
                     with meter.reading_clock(call) if meter else nullcontext():
                         return super().__call__(call)
-                call()  # the first may compile
+                _first_call(call, self)
                 seconds = options.get("max_time", CONTROLLED_SECONDS)
                 meter.take_rounds(call, _warm_up(call, meter), timer, seconds)
                 return super().pedantic(call)
@@ -170,15 +173,22 @@ def adapt_plain(benchmark: Any, options: Mapping[str, Any], meter: Meter | None)
     benchmark.__class__ = Adapted
 
 
+def _first_call(call: Callable[[], object], benchmark: Any) -> None:
+    """Make the first call, and note all that it costs: tracing, compiling, loading and running."""
+    start = stopwatch.now()
+    call()
+    benchmark.extra_info["first_call_seconds"] = stopwatch.now() - start
+
+
 def _warm_up(call: Callable[[], object], meter: Meter | None) -> float:
     """Call for a moment, and return the seconds that the fastest call took."""
     seconds = PAIRED_WARM_UP_SECONDS if meter and meter.interleaved else WARM_UP_SECONDS
     fastest = math.inf
-    deadline = time.perf_counter() + seconds
+    deadline = stopwatch.now() + seconds
     while True:
-        start = time.perf_counter()
+        start = stopwatch.now()
         call()
-        end = time.perf_counter()
+        end = stopwatch.now()
         fastest = min(fastest, end - start)
         if end >= deadline:
             return max(fastest, 1e-7)

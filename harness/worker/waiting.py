@@ -1,11 +1,14 @@
 """Makes a function wait for the device, so that timing it times more than JAX's dispatch."""
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from typing import Any, TypeVar, cast
+
+import pytest
 
 T = TypeVar("T")
 
@@ -29,6 +32,7 @@ def waiting(fn: Callable[..., T]) -> Iterator[Callable[..., T]]:
         nonlocal first, wait
         result = fn(*args, **kwargs)
         if first:
+            _refuse_if_lazy(result)
             first, wait = False, choose_wait(result)
         if wait:
             wait(result)
@@ -50,6 +54,23 @@ def waiting(fn: Callable[..., T]) -> Iterator[Callable[..., T]]:
     with ExitStack() as watching:
         watched = watching.enter_context(_outputs_into(outputs))
         yield call
+
+
+def _refuse_if_lazy(result: object) -> None:
+    """Fail the test if the call only made an object that will do the work later."""
+    if inspect.iscoroutine(result):
+        result.close()
+    elif not (
+        inspect.isgenerator(result)
+        or inspect.isasyncgen(result)
+        or isinstance(result, map | filter)
+    ):
+        return
+    pytest.fail(
+        f"The benchmark returned a {type(result).__name__}, so only its creation would be timed. "
+        "Time a function that runs it to its end, with `list` or `asyncio.run`.",
+        pytrace=False,
+    )
 
 
 def arrays_in(result: object) -> list[Any]:

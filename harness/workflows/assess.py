@@ -12,12 +12,13 @@ from harness.analysis.mismatch import bound_for
 from harness.analysis.upgrade import compare_with_old, upgrade_gaps
 from harness.analysis.verdict import with_verdict
 from harness.config.settings import Config
-from harness.gate.baseline import Baseline, baseline_path
+from harness.gate.baseline import baseline_path
 from harness.gate.rules import Gate
 from harness.history.lost_tests import unaccepted
-from harness.history.store import History, PastRun, earlier_than
+from harness.history.store import ANY_PURPOSE, History, PastRun, Query, earlier_than
 from harness.results.changes import stack_changes
 from harness.results.run import Run
+from harness.shared.ids import Scopes
 from harness.util.files import shown
 from harness.util.formatting import count
 from harness.workflows.inputs import Criteria, Inputs
@@ -39,15 +40,46 @@ def assess(unassessed: Unassessed, inputs: Inputs, criteria: Criteria, folder: P
     elif run.request.role == "upgrade" and not run.stopped:
         gaps.append("The old stack has not run yet. Go on with `harness run --resume`.")
     elif not run.request.role and run.stack.python:  # no upgrade, and the stack could be read
-        run = _compared_with_earlier(run, inputs, criteria.gate.baseline, folder)
-    lost = unaccepted(run.lost, criteria.accepted_losses, candidate=bool(run.base))
-    notes = [*run.notes, *_unbounded(run, criteria.known), *_pinned_only(run, criteria.gate)]
-    run = replace(run, lost=lost, notes=notes)
+        run = _compared_with_earlier(run, inputs, criteria, folder)
+    lost = unaccepted(
+        run.lost, criteria.accepted_losses, candidate=run.purpose in ("pull request", "upgrade")
+    )
+    pinned = list(_pinned_only(run, criteria.gate))
+    notes = [*run.notes, *_unbounded(run, criteria.known), *pinned]
+    unchecked = [*run.unchecked, "threading"] if pinned else run.unchecked
+    run = replace(run, lost=lost, notes=notes, unchecked=unchecked)
     doubts = [
         f"{shown(Path(file))} changed during the run. Start a new one."
         for file in unassessed.edited
     ]
+    doubts += [*_no_longer_staged(run, inputs, criteria, folder), *_ungated(run, inputs, criteria)]
     return with_verdict(run, gaps, doubts=doubts, flaky_fails=inputs.plan.flaky_fails)
+
+
+def _no_longer_staged(run: Run, inputs: Inputs, criteria: Criteria, folder: Path) -> Iterator[str]:
+    """A tier may go without one of its optional suites only where the project never had it."""
+    lacking = [suite for suite in run.suites if suite.unavailable and suite.optional]
+    for suite in (s for s in lacking if not inputs.config.suites.get(s.name, s).optional):
+        earlier = History.of(run.request, folder).find(Query(purposes=ANY_PURPOSE))
+        runs = [*(past.head for past in earlier), *filter(None, [inputs.base])]
+        listed = (case.id for passes in criteria.passes for case in passes.cases)
+        if any(s.name == suite.name and s.source for r in runs for s in r.suites) or any(
+            map(Scopes(suite.paths).hold, listed)
+        ):
+            yield f"Suite '{suite.name}' has run before, and could not be staged this time."
+
+
+def _ungated(run: Run, inputs: Inputs, criteria: Criteria) -> Iterator[str]:
+    """A project that has baselines means its timings to be gated, on whatever hardware it runs."""
+    request, gate = run.request, criteria.gate
+    if gate.baseline or gate.against or not request.use_baseline or inputs.quota:
+        return
+    others = sorted(inputs.config.baselines.glob("*.json"))
+    if others and any(b.verdict == "new" and b.decides for b in run.benchmarks):
+        yield (
+            f"The project has baselines, such as {others[0].name}, but none for "
+            f"{run.stack.backend} on {run.stack.hardware}. Record one, or give --no-baseline."
+        )
 
 
 def _pinned_only(run: Run, gate: Gate) -> Iterator[str]:
@@ -107,11 +139,10 @@ def _gated(unassessed: Unassessed, config: Config, gate: Gate) -> Run:
     )
 
 
-def _compared_with_earlier(
-    run: Run, inputs: Inputs, baseline: Baseline | None, folder: Path
-) -> Run:
+def _compared_with_earlier(run: Run, inputs: Inputs, criteria: Criteria, folder: Path) -> Run:
     """Add the lost tests, and what changed in the stack since the last run like this one."""
     store, searches = History.of(run.request, folder), inputs.config.searches
+    baseline = criteria.gate.baseline
     same_stack = replace(earlier_than(run, folder), stack_name=run.stack.name)
     series = store.find(replace(same_stack, series=run.series))
     unreadable = set(store.damaged)
@@ -120,7 +151,11 @@ def _compared_with_earlier(
     elif not run.request.benchmarks_only:
         alike = [past for past in series if past.head.request.seed == run.request.seed]
         earlier = (whole for _, whole in store.load(alike[:MAX_EARLIER_RUNS]))
-        run = replace(run, lost=find_losses(run, earlier, searches))
+        lost = [
+            loss for listed in criteria.passes for loss in losses_since_base(run, listed, searches)
+        ]
+        latest = {loss.id: loss for loss in (*lost, *find_losses(run, earlier, searches))}
+        run = replace(run, lost=[latest[name] for name in sorted(latest)])
     # Each tier reports a change once, so that its own new failures are laid to it.
     if previous := _previous(series, run) or _previous(store.find(same_stack), run):
         before = previous.head.stack

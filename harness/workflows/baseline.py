@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.config.settings import Config
+from harness.config.plan import Suite
+from harness.config.settings import BUNDLED, Config
 from harness.gate.baseline import (
     MIN_PROCESSES,
     Baseline,
@@ -18,7 +19,8 @@ from harness.gate.baseline import (
 )
 from harness.gate.past import recorded
 from harness.gate.stored import StoredComparison
-from harness.history.lost_tests import accepted_path, load_accepted
+from harness.history.lost_tests import accepted_path, list_passes, load_accepted, passed_path
+from harness.history.store import History, Query
 from harness.results.changes import stack_changes
 from harness.results.kept import KeptStack, NotKept
 from harness.results.run import Benchmark, Run
@@ -60,7 +62,49 @@ def record_timings(run: Run, inputs: Inputs) -> BaselineChange:
     def vanished(name: str, entry: BaselineEntry) -> bool:
         return would_have_found(run, inputs.plan, name, entry) and _is_gone(name, run)
 
-    return _store(run, _usable(run), inputs.config, reason, vanished, run.kept, _not_kept(run))
+    return _store(run, _usable(run), inputs.config, reason, vanished, run.kept, run.not_kept)
+
+
+def with_own_tests(inputs: Inputs) -> Inputs:
+    """Let a recording run the project's own tests too, so as to list those that pass."""
+    suites = inputs.plan.suites.values()
+    own = [s.name for s in suites if not s.settings.outside and not _is_bundled(s)]
+    return replace(inputs, request=replace(inputs.request, with_tests=own))
+
+
+def _is_bundled(suite: Suite) -> bool:
+    return suite.root == BUNDLED and all(within(scope, "suites") for scope in suite.scopes)
+
+
+def record_passes(run: Run, config: Config, folder: Path) -> int:
+    """List beside the baseline the tests that pass, and return their number.
+
+    The project's own have just run. The others take hours, so the last run of them speaks.
+    """
+    own = run.request.with_tests
+    others = [suite for suite in run.suites if suite.name not in own]
+    scopes = [path for suite in others for path in suite.paths]
+    history = History.of(run.request, folder)
+    query = Query(run.stack.backend, stack_name=run.stack.name, same_stack=run.stack, covers=scopes)
+    earlier = [whole for _, whole in history.load(history.find(query)[:1] if scopes else [])]
+    views = [_of_suites(whole, [suite.name for suite in others]) for whole in earlier]
+    views.append(_of_suites(replace(run, request=replace(run.request, benchmarks_only=False)), own))
+    return sum(accept_passes(view, config) for view in views)
+
+
+def _of_suites(run: Run, names: list[str]) -> Run:
+    suites = [suite for suite in run.suites if suite.name in names]
+    return replace(run, suites=suites, cases=[case for case in run.cases if case.suite in names])
+
+
+def accept_passes(run: Run, config: Config) -> int:
+    """List the run's passing tests, benchmarks aside, beside the baseline. Returns their number."""
+    timed, searches = {benchmark.id for benchmark in run.benchmarks}, config.searches
+
+    def is_listable(name: str) -> bool:
+        return not (name in timed or searches.is_random(name) or searches.may_be_absent(name))
+
+    return list_passes(passed_path(hardware_path(config, run.stack)), run, is_listable)
 
 
 def check_acceptable(run: Run, config: Config, reason: str) -> None:
@@ -93,17 +137,12 @@ def accept_timings(run: Run, config: Config, reason: str) -> BaselineChange:
         for b in again.benchmarks:  # it has listed all that they read
             if b.id in usable and b.sources:
                 usable[b.id] = replace(usable[b.id], sources=b.sources, suite=b.suite)
-        usable, not_kept = _usable(again) | usable, _not_kept(again)
+        usable, not_kept = _usable(again) | usable, again.not_kept
 
     def vanished(name: str, _: BaselineEntry) -> bool:
         return name in missing and _is_gone(name, run)
 
     return _store(run, usable, config, reason, vanished, again.kept if again else None, not_kept)
-
-
-def _not_kept(run: Run) -> list[NotKept]:
-    notes = [note for note in run.notes if note.startswith(NOT_KEPT)]
-    return [NotKept(note, not (run.request.pull_request or "wrapper" in note)) for note in notes]
 
 
 def _store(
@@ -174,6 +213,7 @@ def _measure_again(run: Run, names: list[str], config: Config, processes: int) -
         recorded="",
         pull_request=False,
         explain=False,
+        with_tests=[],
         reason=None,
         max_time=None,
         config=str(config.file or ""),

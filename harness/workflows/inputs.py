@@ -6,23 +6,33 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.gate.baseline import node_key
-from harness.gate.past import Nights
-from harness.history.nights import read_nights
-from harness.history.store import History
-from harness.runner.journal import Journal
 from harness.analysis.known import KnownFailure, KnownFailures, all_entries
 from harness.backends.cpu import core_count
 from harness.config.loading import load_config
 from harness.config.plan import Plan, make_plan, selection_of
 from harness.config.settings import Config
-from harness.gate.baseline import baseline_for, hardware_path, nearest_baselines, timings_before
+from harness.gate.baseline import (
+    baseline_for,
+    hardware_path,
+    nearest_baselines,
+    node_key,
+    timings_before,
+)
+from harness.gate.past import Nights
 from harness.gate.rules import Gate
-from harness.history.lost_tests import Acceptance, accepted_path, load_accepted
+from harness.history.lost_tests import (
+    Acceptance,
+    accepted_path,
+    listed_passes,
+    load_accepted,
+    passed_path,
+)
+from harness.history.nights import read_nights
 from harness.history.project import project_of
+from harness.history.store import History
 from harness.results.run import Request, Run, load_run
+from harness.runner.journal import Journal
 from harness.runner.measuring import Quota
-from harness.runner.state import RunState
 from harness.shared.fingerprint import Fingerprint
 from harness.stack.derived import with_stacks
 from harness.stack.diagnosis import BackendError
@@ -106,6 +116,8 @@ class Criteria:
     known: KnownFailures
     gate: Gate
     accepted_losses: list[Acceptance]
+    passes: list[Run] = field(default_factory=list)
+    """The tests that the baseline lists as passing."""
 
 
 def criteria_for(inputs: Inputs, stack: Fingerprint, journal: Journal) -> Criteria:
@@ -126,13 +138,16 @@ def criteria_for(inputs: Inputs, stack: Fingerprint, journal: Journal) -> Criter
         history = History.of(request, journal.folder, Path(request.recorded or journal.folder))
         return read_nights(history, baseline, stack, journal.state.started)
 
-    gate = Gate(config.gate, baseline, None, nearest, all_cores, request.pull_request)
+    gate = Gate(config.gate, baseline, None, nearest, all_cores)
     return Criteria(
         stack,
         request.size or inputs.plan.size("cpu" if stack.on_cpu else stack.backend),
         KnownFailures(inputs.known_failures, stack),
         replace(gate, node=node_key(stack.host), nights=functools.cache(nights)),
         load_accepted(accepted_path(hardware_path(config, stack))),
+        listed_passes(passed_path(hardware_path(config, stack)), stack)
+        if request.use_baseline
+        else [],
     )
 
 

@@ -14,6 +14,7 @@ from harness.gate.baseline import Baseline, BaselineEntry, Recording, all_baseli
 from harness.history.project import project_of
 from harness.results import records
 from harness.results.changes import driver_changes
+from harness.results.folder import CACHES
 from harness.results.kept import KeptStack, KeptSuite, NotKept
 from harness.runner.journal import Journal
 from harness.runner.measuring import timed_benchmarks
@@ -64,15 +65,13 @@ def store_holding(config: Config, store: Store, kept: KeptStack, *, may_write: b
 
 @contextmanager
 def scratch_for_kept(config: Config, run: Path) -> Iterator[None]:
-    """Clear the folder in which kept stacks are made ready, before the run and after it."""
+    """Clear the folder in which kept stacks are made ready; and after the run, its caches too."""
     shutil.rmtree(run / _SCRATCH, ignore_errors=True)
     try:
         yield
     finally:
-        for folder in (
-            run / _SCRATCH,
-            Store(config.store, config.cache).bytecode_of(run.resolve()),
-        ):
+        bytecode = Store(config.store, config.cache).bytecode_of(run.resolve())
+        for folder in (run / _SCRATCH, run / CACHES, bytecode):
             shutil.rmtree(folder, ignore_errors=True)
 
 

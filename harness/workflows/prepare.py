@@ -139,7 +139,8 @@ def _start_candidate(inputs: Inputs, journal: Journal, machine: Machine) -> tupl
     _journal_stack(journal, "stack", found.fingerprint)
     if names := ", ".join(found.idle_plugins):
         text = f"The plugin {names} registered no platform, so `auto` chose the CPU."
-        journal.add(records.Gap(f"{text} If that is meant, give --backend cpu.", "the plugin"))
+        text += " If that is meant, give --backend cpu."
+        journal.add(records.Gap(text, "the plugin", f"the plugin {names}"))
     return stack, found
 
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.analysis.known import KnownFailures
+from harness.analysis.mismatch import bound_for
 from harness.config.plan import Plan
 from harness.gate.baseline import BaselineEntry
 from harness.gate.evidence import Evidence
 from harness.gate.rules import Gate
-from harness.results.records import Stage
+from harness.results.records import Attempt, Stage
 from harness.results.run import FAILING, Benchmark, Case, Run, SuiteRecord
 from harness.runner.journal import Journal
 from harness.runner.measuring import timed_benchmarks
@@ -19,6 +20,7 @@ from harness.runner.ranks import read_figures
 from harness.runner.state import CaseState, RunState
 from harness.runner.tasks import starting_groups
 from harness.shared.ids import file_of, within
+from harness.shared.signature import signature
 from harness.util.files import shown, write_text
 from harness.workflows.inputs import Criteria, Inputs
 from harness.workflows.reproduce import Reproducer
@@ -46,11 +48,14 @@ def record(inputs: Inputs, criteria: Criteria, journal: Journal, stopped: str) -
         for name, suite in inputs.plan.suites.items()
     ]
     cases = [_case(case, criteria.known, journal, reproducer) for case in state.cases.values()]
+    if inputs.plan.flaky_passes or state.edited:  # an edit may be why it then passed
+        cases = [replace(case, outcome="flaky") if case.rate else case for case in cases]
     cases += [case for suite in suites for case in _never_collected(suite, inputs, state)]
     evidence = timed_benchmarks(state, criteria.known)
     run = Run(
         verdict="undecided",
         notes=[*state.staged.notes, *state.notes, *read_figures(journal.folder)],
+        unchecked=list(filter(None, state.unchecked_subjects)),
         stopped=stopped,
         id=journal.folder.name,
         started=state.started,
@@ -61,6 +66,7 @@ def record(inputs: Inputs, criteria: Criteria, journal: Journal, stopped: str) -
         suites=suites,
         benchmarks=[],
         kept=state.kept,
+        not_kept=state.not_kept,
         primitives={name: sorted(dtypes) for name, dtypes in sorted(state.primitives.items())},
         cases=cases,
     )
@@ -79,7 +85,8 @@ def _case(case: CaseState, known: KnownFailures, journal: Journal, reproducer: R
     state = journal.state
     status = case_status(case, state, known)
     if (attempt := status.attempt) is None:
-        return Case(case.id, status.outcome, 0.0, status.note or _STOPPED, case.suite, status.note)
+        found = Case(case.id, status.outcome, 0.0, status.note or _STOPPED, case.suite, status.note)
+        return replace(found, unreviewed=known.is_unreviewed(case.id, found.message))
     worker, target, covers = state.workers[attempt.worker], case.id, state.covers.get(case.id)
     mask = {name: value for name, value in worker.mask.items() if name != NODE_VARIABLE}
     if case.kind == "exit" or status.after_others:  # it takes what its process ran before it
@@ -103,10 +110,23 @@ def _case(case: CaseState, known: KnownFailures, journal: Journal, reproducer: R
         reproduce=reproducer.command(target, mask) if attempt.failed else "",
         device=next(iter(mask.values()), ""),
         node=worker.mask.get(NODE_VARIABLE, ""),
-        unconfirmed=status.needs == Stage.RETRY,
+        unconfirmed=status.needs in (Stage.FIRST, Stage.RETRY),
+        other_errors=_other_errors(case, attempt, known) if status.outcome in FAILING else [],
+        rate=status.rate,
+        unreviewed=status.outcome == "known-failure"
+        and known.is_unreviewed(case.id, attempt.message),
         operation=covers.operation if covers else "",
         dtypes=covers.dtypes if covers else [],
     )
+
+
+def _other_errors(case: CaseState, shown: Attempt, known: KnownFailures) -> list[str]:
+    """One of each error, and size of mismatch, that the case has had beside the one it shows."""
+    errors = (e for a in case.attempts if a.failed for e in (a.message, *a.other_errors))
+    kinds: dict[tuple[str, float | None], str] = {}
+    for error in (shown.message, *(e for e in errors if not known.expecting(case.id, e))):
+        kinds.setdefault((signature(error), bound_for(error)), error)
+    return list(kinds.values())[1:]
 
 
 def _never_collected(suite: SuiteRecord, inputs: Inputs, state: RunState) -> Iterator[Case]:

@@ -200,3 +200,12 @@ def test_one_model_size_does_not_speak_for_the_others(file):
     run = run_of([("a[small-1]", "passed")])
     run = replace(run, size="small")
     assert known_edit.prune(run, file) == ([], ["c/t.py::a[*]: it covers other model sizes too"])
+
+
+@pytest.mark.parametrize("text", ["x" * 300, "out of memory", "bad byte \udcff \x1b[0 in it", "7"])
+def test_an_added_entry_excuses_what_was_seen_and_no_more(file, text):
+    seen, name = f"RuntimeError: {text}", "test[\udcff]"
+    known_edit.add(run_of([(name, "failed", seen)]), file, "why \udcff", "", SEARCHES)
+    known = KnownFailures(read_entries(file), STACK)
+    errors = (seen, "RuntimeError: other", f"{seen} and a corrupted heap")
+    assert [bool(known.expecting(f"c/t.py::{name}", e)) for e in errors] == [True, False, False]

@@ -1,8 +1,12 @@
 """Tests that stop running, and drivers that change, between one run and the next."""
 
+import shutil
+
 import pytest
 
 from harness.analysis.losses import find_losses, losses_since_base
+from harness.analysis.upgrade import compare_with_old
+from harness.analysis.verdict import with_verdict
 from harness.history.lost_tests import Acceptance, unaccepted
 from harness.results.run import Case, Loss, SuiteRecord
 from tests.made_up import SEARCH, SEARCHES, night
@@ -67,21 +71,38 @@ def test_a_test_that_came_back_can_be_lost_again():
     assert unaccepted([Loss(A, "gone", "r", "2026-04-01")], accepted, candidate=True)
 
 
-def test_a_strict_run_stays_undecided_until_the_loss_is_accepted(project):
+def test_a_run_stays_undecided_until_the_loss_is_accepted(project):
     project.write("checks/test_a.py", "def test_a(): pass\ndef test_b(): pass")
     assert project.run("checks", "--strict").code == 0
     assert project.run("checks", "--strict", "-k", "test_a and not test_b").code == 0
     project.write("checks/test_a.py", "def test_a(): pass")
-    lenient = project.run("checks")
-    assert lenient.code == 0 and "checks/test_a.py::test_b (passed in 1)" in lenient.out
-    strict = project.run("checks", "--strict")
-    assert strict.code == 3 and "test_b" in (strict.folder / "summary.md").read_text()
+    strict = project.run("./checks/")
+    assert strict.code == 3 and "checks/test_a.py::test_b (passed in 1)" in strict.out
+    assert "test_b" in (strict.folder / "summary.md").read_text()
     hint = strict.out.partition("If that is meant: ")[2].splitlines()[0]
     assert "--reason is empty" in project.shell(hint).err
     assert project.shell(hint.replace("...", "merged into test_a")).code == 0
     assert project.run("checks", "--strict").code == 0
     next(project.root.glob("baselines/lost-tests/*.json")).write_text('{"format": 2}')
     assert "Upgrade the harness" in project.run("checks").err
+
+
+def test_a_baseline_lists_the_tests_that_passed_for_a_new_checkout_and_any_subfolder(project):
+    source = "import os, pytest\ndef test_a(): pass\ndef test_b(): os.getenv('S') and pytest.skip()"
+    project.write("checks/test_a.py", source)
+    recorded = project.harness("baseline", "record", "checks")
+    assert recorded.code == 0 and "Listed 2 passing tests" in recorded.out
+    shutil.rmtree(project.root / "reports")
+    project.root /= "checks"
+    done = project.run("test_a.py", S="1")
+    assert (done.code, [loss.id for loss in done.run.lost]) == (3, ["checks/test_a.py::test_b"])
+
+
+def test_a_bundled_known_failure_excuses_no_test_that_passed_before():
+    old, new = night(0, BOTH), night(1, [Case(A, "known-failure", unreviewed=True), BOTH[1]])
+    assert [loss.now for loss in find_losses(new, [old], SEARCHES)] == ["unreviewed"]
+    upgrade = with_verdict(compare_with_old(new, old, SEARCHES), [])
+    assert (upgrade.verdict, upgrade.upgrade.newly_broken) == ("fail", [A])
 
 
 def test_each_tier_says_first_that_the_driver_changed(project):

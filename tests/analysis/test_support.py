@@ -44,6 +44,9 @@ def test_each_dtype_and_feature_gets_its_support_and_its_change(project):
         ("paths/c/later", "", "right", ""),
     ]
     assert "add in int8: right -> wrong" in done.out and "lacks py_call, for 1" in done.out
+    project.write("checks/test_a.py", "import os; os.abort()")
+    project.run("checks", XLA_BROKEN="1")
+    assert "add in float16: right -> crashes" in project.harness("matrix").out
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,11 @@
 
 import pytest
 
+from harness.config.loading import load_config
+from harness.config.plan import make_plan
+from harness.results.run import SuiteRecord
+from tests.made_up import night, saved
+
 PASSES, FAILS = "def test_good(): pass", "def test_bad(): assert 0"
 
 
@@ -69,3 +74,41 @@ def test_a_suites_path_hides_neither_the_wheel_nor_the_stacks_relative_path(proj
     project.write("harness.toml", '[suites.s]\ncheckout = "theirs"')
     project.env["PYTHONPATH"] = f"lib:{project.env['PYTHONPATH']}"
     assert "env of suite 's' has changed" in project.resume(done.folder).err
+
+
+def test_a_name_that_is_both_a_bundled_suite_and_a_folder_of_tests_is_refused(project):
+    project.write("ops/test_a.py", PASSES)
+    project.write("models/resnet.py", "")
+    done = project.harness("run", "ops", "--dry-run")
+    assert done.code == 2 and "./ops for the folder, or suites/ops for the suite" in done.err
+    assert project.harness("run", "./ops", "models", "--dry-run").code == 0
+
+
+@pytest.mark.parametrize(
+    ("config", "targets", "optional"),
+    [
+        ("", ["preci"], True),
+        ("", ["nightly"], False),
+        ("", ["preci", "jax-ut"], False),
+        ('suites.jax-ut.git = "https://example.invalid/typo"', ["preci"], False),
+    ],
+)
+def test_only_preci_may_go_without_jaxs_own_suite(tmp_path, config, targets, optional):
+    (tmp_path / "harness.toml").write_text(config)
+    plan = make_plan(load_config(folder=tmp_path), targets, tmp_path)
+    assert plan.suites["jax-ut"].settings.optional is optional
+
+
+def test_a_tier_goes_without_a_suite_only_if_it_never_had_it_and_says_so(project):
+    project.write("own/test_a.py", "def test_a(benchmark): benchmark.pedantic(int)")
+    tier = 'tiers.t = {suites = ["own", "theirs"], optional = ["theirs"]}\nsuites.own.paths = "own"'
+    project.write("harness.toml", f'{tier}\nsuites.theirs = {{git = "/absent", ref = "v1"}}')
+    done = project.run("t")
+    assert done.code == 0
+    assert "(not checked: suite theirs and the speed of 1 benchmark); the results" in done.out
+    saved(
+        project.root / "reports", night(0, [], suites=[SuiteRecord("theirs", source={"ref": "v1"})])
+    )
+    project.write("baselines/cuda-other.json", '{"format": 1, "recordings": {}, "benchmarks": {}}')
+    reasons = " ".join(project.run("t").run.reasons)
+    assert "'theirs' has run before" in reasons and "but none for cpu" in reasons

@@ -134,7 +134,7 @@ def test_a_damaged_or_newer_baseline_is_refused(recorded):
         ("{}", "no format number"),
         (text.replace('"seconds": ', '"seconds": -'), "must be above zero"),
         (json.dumps(few), "under 3 samples"),
-        (text.replace('"format": 2', '"format": 3'), "Upgrade the harness"),
+        (text.replace('"format": 3', '"format": 4'), "Upgrade the harness"),
     ]:
         recorded.baseline.write_text(bad)
         for done in (recorded.run("checks"), recorded.harness("baseline", "record", "checks")):
@@ -199,6 +199,6 @@ def test_a_baseline_for_other_cores_is_named_and_leaves_the_run_undecided(projec
     project.write(path, json.dumps(stored))
     done = project.run(NAME)
     assert done.code == 3 and f"baselines/{path.name}, is for {stack['hardware']}" in done.out
-    stack["hardware"] = stack["hardware"].replace(",", " Pro,")  # another model is merely new
+    stack["hardware"] = stack["hardware"].replace(",", " Pro,")  # another model
     project.write(path, json.dumps(stored))
-    assert project.run(NAME).code == 0
+    assert "The project has baselines" in project.run(NAME).run.reasons[0]

@@ -346,7 +346,7 @@ def test_x64_has_a_baseline_of_its_own(lab):
     before = lab.baseline.read_text()
     assert "cpu-lab.x64.json" in lab.record(JAX_ENABLE_X64="1", CALLERS="1000").out
     assert lab.run(JAX_ENABLE_X64="1").found.verdict == "improved"
-    assert lab.baseline.read_text() == before and json.loads(before)["format"] == 2
+    assert lab.baseline.read_text() == before and json.loads(before)["format"] == 3
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """Which past runs a query finds."""
 
+import os
 from dataclasses import replace
 
 import pytest
@@ -68,3 +69,31 @@ def test_only_routine_runs_turn_history_red(tmp_path, name, more):
     request, failed = Request(["nightly"], stack=name, **more), Case("a.py::test", "failed")
     saved(tmp_path, night(1, [failed], replace(XPU, name=name), verdict="fail", request=request))
     assert command("history", tmp_path)[1].startswith("PASS, as of")
+
+
+def test_history_shows_a_failure_of_a_run_that_was_killed(project):
+    source = """
+        import os, time
+        def test_a(): assert not os.getenv("BAD")
+        def test_b():
+            if os.getenv("BAD"): time.sleep(600)
+    """
+    project.write("test_a.py", source)
+    assert project.run("test_a.py").code == 0
+    project.env["BAD"] = "1"
+    journal, process = (
+        project.root / "reports/9/journal.jsonl",
+        project.start("run", "test_a.py", "--out", "reports/9"),
+    )
+    project.wait_for(lambda: journal.exists() and '"failed"' in journal.read_text())
+    assert command("history", project.root / "reports")[1].startswith("PASS")
+    process.kill()
+    process.communicate()
+    said = command("history", project.root / "reports")[1]
+    assert said.startswith("FAIL") and "1 test failed. It was killed" in said
+
+
+def test_a_huge_record_is_passed_over_without_being_read(tmp_path):
+    os.truncate(saved(tmp_path, night(0, [])) / "results.json", 900 << 20)
+    history = History(tmp_path)
+    assert history.find(Query()) == [] and "taken to be damaged" in str(history.damaged)

@@ -133,7 +133,7 @@ def test_a_run_is_held_to_the_baseline_which_keeps_the_rest_when_it_moves(old):
     config.write_text(config.read_text().replace("[gate]", "[gate]\nkeep_stack = false"))
     assert command("baseline", "accept", done.folder, "--reason", "Slower")[0] == 0
     assert read(file)["benchmarks"][benchmark.id] != stored["benchmarks"].pop(benchmark.id)
-    assert_whole(read(file), stored | {"format": 2})
+    assert_whole(read(file), stored | {"format": 3})
 
 
 def test_accepted_losses_stay_accepted(old):

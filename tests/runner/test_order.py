@@ -19,9 +19,9 @@ def order_of_a_run(project, *targets):
 
 @pytest.mark.parametrize(
     ("keys", "order"),
-    [("", "b2 b1 a1 a2"), ("split = true", "b2 b1 a1 a2"), ("keep_order = true", "a1 a2 b1 b2")],
+    [("", "b2 a1 a2 b1 b2"), ("keep_order = true", "a1 a2 b1 b2")],
 )
-def test_the_last_failure_runs_first(project, keys, order):
+def test_the_last_failure_runs_first_and_in_its_turn(project, keys, order):
     project.stand_in().write("one/test_a.py", TESTS.format("a", True))
     project.write("two/test_b.py", TESTS.format("b", False))
     project.write("harness.toml", f'suites.one.paths = "one"\n[suites.two]\npaths = "two"\n{keys}')
@@ -30,7 +30,7 @@ def test_the_last_failure_runs_first(project, keys, order):
     assert order_of_a_run(project, "one", "two") == order.split()
 
 
-def test_a_test_that_fails_only_after_others_stays_behind_them(project):
+def test_trying_a_test_early_hides_no_failure_that_needs_the_usual_order(project):
     project.stand_in().write("checks/test_a.py", TESTS.format("a", "'SPOILED' not in os.environ"))
-    assert project.run("checks").code == 1
-    assert project.run("checks").outcomes == {"test_a1": "passed", "test_a2": "failed"}
+    for _ in range(2):
+        assert project.run("checks", "-x").outcomes == {"test_a1": "passed", "test_a2": "failed"}

@@ -4,6 +4,13 @@ import re
 
 import pytest
 
+from harness.analysis.causes import find_causes
+from harness.analysis.known import KnownFailures
+from harness.results import records
+from harness.runner.outcomes import case_status
+from harness.runner.state import RunState
+from harness.shared.fingerprint import Fingerprint
+
 
 def test_a_crash_or_hang_costs_that_test_alone(project):
     project.write("harness.toml", '[suites.mine]\npaths = ["checks"]\ntimeout = 2')
@@ -66,7 +73,7 @@ def test_a_broken_conftest_costs_its_own_folder(project):
     assert "bad conftest" in done.cases["one"].message
 
 
-def test_an_import_that_crashes_once_is_flaky_and_its_tests_run(project):
+def test_an_import_that_crashes_once_is_no_pass_and_its_tests_run(project):
     project.write(
         "checks/test_a.py",
         """
@@ -77,7 +84,7 @@ def test_an_import_that_crashes_once_is_flaky_and_its_tests_run(project):
         def test_a(): pass
         """,
     )
-    assert project.run("checks").outcomes == {"checks/test_a.py": "flaky", "test_a": "passed"}
+    assert project.run("checks").outcomes == {"checks/test_a.py": "crashed", "test_a": "passed"}
 
 
 def test_each_kind_of_pytest_result_has_its_outcome(project):
@@ -128,27 +135,47 @@ def test_each_kind_of_pytest_result_has_its_outcome(project):
     assert "inner" in done.cases["test_subtest"].message
 
 
-FLAKY = """
-    import pathlib
-    def test_earlier(): pass
-    def test_flaky():
-        seen = pathlib.Path("seen")
-        if not seen.exists():
-            seen.touch()
-            raise RuntimeError("only once")
+ONCE = """
+    import os, pathlib, time
+    def first_time(name):
+        return not os.path.exists(name) and not pathlib.Path(name).touch()
+    def test_nan(): assert (float("nan") if first_time("nan") else 1.0) == 1.0
+    def test_segfault(): first_time("segfault") and os.kill(os.getpid(), 11)
 """
 
 
-@pytest.mark.parametrize(("policy", "code"), [("pass", 0), ("fail", 1)])
-def test_a_flaky_test_is_listed_and_passes_unless_the_tier_forbids(project, policy, code):
-    project.write("checks/test_a.py", FLAKY)
-    project.write(
-        "harness.toml",
-        f'[suites.mine]\npaths = ["checks"]\n[tiers.t]\nsuites = ["mine"]\nflaky = "{policy}"',
-    )
-    done = project.run("t")
-    assert (done.code, done.outcomes["test_flaky"]) == (code, "flaky")
-    assert "FLAKY checks/test_a.py::test_flaky" in done.out
+def test_a_failure_that_does_not_repeat_gets_a_rate_and_a_ticket_and_fails_until_listed(project):
+    project.write("checks/test_a.py", ONCE)
+    done = project.run("checks")
+    assert (done.code, done.outcomes) == (1, {"test_nan": "failed", "test_segfault": "crashed"})
+    assert {case.rate for case in done.run.cases} == {(1, 10)} and "in 1 of 10 attempts" in done.out
+    assert [cause.kind for cause in find_causes(done.run, done.folder)] == ["flaky", "flaky"]
+    project.harness("known", "add", done.folder)
+    (project.root / "segfault").unlink()
+    listed = project.run("checks")
+    assert listed.code == 0
+    assert "Dropped 0 patterns" in project.harness("known", "prune", listed.folder).out
+
+
+@pytest.mark.parametrize(
+    ("attempts", "outcome", "needs"),
+    [
+        ("first:timeout alone:passed", "flaky", None),
+        ("first:failed alone:passed", "failed", "repeat"),
+        ("early:failed", "failed", "first"),
+        ("early:failed first:passed alone:passed", "failed", "repeat"),
+        ("early:failed first:passed alone:failed" + " repeat:failed" * 7, "passed", None),
+        ("early:failed first:passed alone:failed" + " repeat:passed" * 7, "failed", None),
+    ],
+)
+def test_only_a_lone_time_out_is_flaky(attempts, outcome, needs):
+    state, name = RunState(), "a.py::test"
+    state.apply(records.CasesFound("s", [(name, "test")]))
+    for worker, (stage, result) in enumerate(word.split(":") for word in attempts.split()):
+        state.apply(records.WorkerStarted(worker, "s", ["a.py"], {}))
+        state.apply(records.Attempt(name, result, worker, records.Stage(stage)))
+    status = case_status(state.cases[name], state, KnownFailures([], Fingerprint()))
+    assert (status.outcome, status.needs) == (outcome, needs)
 
 
 def test_a_failure_that_needs_earlier_tests_is_failed_and_can_be_reproduced(project):

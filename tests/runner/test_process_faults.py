@@ -168,3 +168,14 @@ def test_report_writes_every_derived_file_again(project):
     assert command("report", folder)[0] == 0
     assert {name: (folder / name).read_text() for name in names} == before
     assert len(json.loads(before["pytest-benchmark.json"])["benchmarks"]) == 1
+
+
+def test_a_worker_that_a_full_disk_ends_leaves_no_failure_behind(project):
+    project.write("t/test_a.py", "def test_a(): pass")
+    full = (
+        "def pytest_sessionfinish(): os.getenv('FULL') and open('/dev/full', 'wb', 0).write(b'x')"
+    )
+    project.write("t/conftest.py", f"import os\n{full}")
+    done = project.run("t", FULL="1")
+    assert done.code == 3 and "Free some space" in done.err
+    assert project.resume(done.folder).outcomes == {"test_a": "passed"}

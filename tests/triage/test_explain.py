@@ -121,3 +121,17 @@ def test_a_test_becomes_a_script_with_its_fixtures_and_its_own_modules(project):
     for name in ("test_b", "test_c", "test_d"):
         with pytest.raises(NotAloneError):
             standalone_test(file, name, {}, [str(helper)], "")
+
+
+def test_a_script_holds_no_file_that_git_ignores(project):
+    project.write("local_secrets.py", "PHRASE = 'hunter2'")
+    project.write(
+        "test_a.py", "import local_secrets\ndef test_a(): assert not local_secrets.PHRASE * 0 + 'x'"
+    )
+    assert project.call(["git", "init", "-q"]).code == 0
+    for ignored, has_script in (("", True), ("local_*", False)):
+        project.write(".gitignore", ignored)
+        done = project.run("test_a.py")
+        assert project.harness("explain", done.folder).code == 0
+        scripts = [file.read_text() for file in done.folder.glob("explain/*.py")]
+        assert ["hunter2" in script for script in scripts] == ([True] if has_script else [])

@@ -92,3 +92,21 @@ def test_a_slowdown_against_the_targets_wheel_is_not_excused_by_the_targets_own(
 
     paired = run(1.2, request=Request([], against="default", use_baseline=False))
     assert not with_inherited(paired, run(1.3), SEARCHES).benchmarks[0].inherited
+
+
+def test_a_failure_is_inherited_only_if_each_of_its_errors_is(project):
+    source = """
+        import os, pytest
+        @pytest.fixture
+        def device():
+            yield
+            assert not os.getenv("LEAK"), "leaked"
+        def test_a(subtests, device):
+            for value in (1.5, float(os.getenv("SECOND", 1))):
+                with subtests.test(): assert value == 1.0
+    """
+    project.write("test_a.py", source)
+    base = project.run("test_a.py").folder
+    for variables, error in (({"SECOND": "nan"}, "nan == 1.0"), ({"LEAK": "1"}, "leaked")):
+        done = project.run("test_a.py", "--base", base, **variables)
+        assert done.code == 1 and error in done.cases["test_a"].message
