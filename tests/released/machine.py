@@ -13,7 +13,10 @@ import platform
 import re
 import shutil
 import sys
+import sysconfig
 from pathlib import Path
+
+from tests.small_stack import small_stack
 
 GIT_URL = "https://git.example.invalid/"
 _LIST_PACKAGES = """
@@ -41,6 +44,44 @@ def set_up(project, release):
     project.env["PIP_NO_INDEX"] = "1"
     project.tool("nvcc", "echo 'Cuda compilation tools, release 12.4, V12.4.131'")
     use_driver(project, "550.54")
+
+
+def set_up_small_stack(project, release):
+    """Give the project the release's sources, and a stack to keep. Returns its site-packages."""
+    site = small_stack(project.stand_in())
+    (site / "plugin.py").write_text("COST = 1\n")
+    shutil.copytree(release / "project", project.root, dirs_exist_ok=True)
+    return site
+
+
+def keep_packages(project, site):
+    """Put a stack's packages where 3c93215 kept them, and return their tree's digest."""
+    home, store = site.parents[2], project.root.parent / "cache/jax-harness/store/v1/trees"
+    shutil.copytree(
+        site, store / "new" / site.relative_to(home), ignore=shutil.ignore_patterns("__pycache__")
+    )
+    files = {
+        str(f.relative_to(store / "new")): f for f in (store / "new").rglob("*") if f.is_file()
+    }
+    listing = ""
+    for path, file in sorted(files.items()):
+        executable = "x" if file.stat().st_mode & 0o100 else ""
+        listing += f"{path}\0{hashlib.sha256(file.read_bytes()).hexdigest()}{executable}\n"
+    digest = hashlib.sha256(listing.encode()).hexdigest()[:32]
+    (store / "new").rename(store / digest)
+    return digest
+
+
+def kept_placeholders(project, packages):
+    version = sysconfig.get_python_version()
+    return {
+        "@TREE_OF_THE_PACKAGES@": packages,
+        "@FOLDER@": str(project.root.parent),
+        "@PYTHON@": os.path.realpath(sys.executable),
+        "@PYTHON_HOME@": sys.base_prefix,
+        "@LIB@": f"lib/python{version}",
+        '"@PYTHON_RELEASE@"': f'"{version}"',
+    }
 
 
 def use_driver(project, version):
