@@ -237,7 +237,7 @@ def test_a_recording_that_cannot_keep_its_stack_is_no_success(lab):
 
 
 @pytest.mark.slow
-def test_a_slower_machine_gets_one_ticket_and_no_pull_request_is_blamed(lab):
+def test_a_slower_machine_gets_one_ticket_and_a_pull_request_is_excused_only_by_its_base(lab):
     lab.use_own_store()
     lab.source(
         "def test_step(benchmark)",
@@ -251,7 +251,8 @@ def test_a_slower_machine_gets_one_ticket_and_no_pull_request_is_blamed(lab):
     (cause,) = find_causes(done.run, done.folder)
     assert "The machine is slower, outside the stack" in cause.title and len(cause.ids) == 2
     used = {file: file.stat().st_mtime_ns for file in lab.store.rglob("*")}
-    pull = lab.run("checks", "-k", "test_step[a]", CALLERS="1000", CHANGE_ID="7")
+    assert lab.run("checks", "-k", "test_step[a]", CALLERS="1000", CHANGE_ID="7").code == 1
+    pull = lab.run("checks", "-k", "test_step[a]", "--base", done.folder, CALLERS="1000")
     assert pull.code == 0 and "the pull request is not blamed" in pull.out
     assert find_causes(pull.run, pull.folder) == []
     assert "only reads the store" in lab.record(CHANGE_ID="7").out
@@ -322,18 +323,12 @@ def test_accept_keeps_the_new_stack_and_prune_removes_the_old(lab):
     assert (done.code, done.found.method, done.found.ratio) == (0, "paired", pytest.approx(1))
 
 
-@pytest.mark.slow
-def test_a_tier_with_all_cores_catches_a_loss_of_threading(lab):
+def test_any_run_catches_a_loss_of_threading_by_a_variable_of_the_callers(lab):
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("it takes two cores")
-    tiers = '[suites.s]\npaths = ["checks"]\n[tiers.t]\nsuites = ["s"]\nall_cores = true'
-    lab.configure(more=tiers)
-    lab.plugin("1 / len(__import__('os').sched_getaffinity(0))")
+    lab.plugin("1; import os; COST /= int(os.getenv('PJRT_NPROC') or len(os.sched_getaffinity(0)))")
     lab.record()
-    assert lab.run("t").code == 0
-    lab.plugin(1)
-    assert lab.run().code == 0
-    done = lab.run("t")
+    done = lab.run(PJRT_NPROC="1")
     assert done.code == 1 and "may have lost its threading" in done.out
 
 

@@ -25,7 +25,8 @@ def paired(project, source):
 
 def test_each_pair_is_forked_afresh_and_no_server_outlives_the_run(project):
     seen = paired(project, HEAD + "import jax")
-    assert {forked for forked, *_ in seen} == {"True"} and len({pid for _, pid, _ in seen}) == 6
+    assert {forked for forked, *_ in seen} == {"True"}
+    assert len({pid for _, pid, _ in seen}) == len(seen) >= 6
     left = [
         p for p in Path("/proc").glob("[0-9]*/cwd") if p.exists() and p.resolve() == project.root
     ]

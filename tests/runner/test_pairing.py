@@ -78,8 +78,10 @@ def test_the_sides_share_a_core_in_random_order_and_the_one_that_waits_is_stoppe
     """
     assert paired(source).code == 0
     seen = [json.loads(line) for line in (project.root / "seen").read_text().splitlines()]
-    assert all(cores == [max(os.sched_getaffinity(0))] and stopped for _, cores, stopped in seen)
-    assert {side for side, *_ in seen[::2]} == {"new", "old"} and len(seen) == 60
+    pinned, usable = seen[:60], sorted(os.sched_getaffinity(0))
+    assert all(cores == usable[-1:] and stopped for _, cores, stopped in pinned)
+    assert {side for side, *_ in pinned[::2]} == {"new", "old"}
+    assert all(cores == usable for _, cores, _ in seen[60:]) and (seen[60:] or len(usable) == 1)
 
 
 def test_a_side_that_crashes_hangs_or_lacks_a_benchmark_is_an_outcome(project, paired):

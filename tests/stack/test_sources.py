@@ -93,13 +93,13 @@ def test_a_local_repository_gives_the_tag_and_a_checkout_gives_its_files(project
 
 def test_a_source_that_cannot_be_had_passes_only_if_optional_and_not_strict(project, upstream):
     project.write("checks/test_a.py", "def test_a(): pass")
-    configure(project, 'git = "upstream"\nref = "no-such-tag"')
+    configure(project, 'git = "upstream"\nref = "no-such-tag"\noptional = true')
     done = project.run("jax-ut", "checks")
     assert done.code == 0 and "Optional suite 'jax-ut' did not run" in done.out
     assert project.run("jax-ut", "checks", "--strict").code == 3
     assert project.run("jax-ut").code == 3
     assert project.harness("fetch", "jax-ut").code == 3
-    configure(project, 'git = "upstream"\nref = "no-such-tag"\noptional = false')
+    configure(project, 'git = "upstream"\nref = "no-such-tag"')
     assert project.run("jax-ut", "checks").code == 3
 
 

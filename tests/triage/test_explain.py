@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.results.run import load_run
 from harness.triage.standalone import NotAloneError, standalone_test
 
 NESTED_SLICES = """
@@ -121,6 +122,25 @@ def test_a_test_becomes_a_script_with_its_fixtures_and_its_own_modules(project):
     for name in ("test_b", "test_c", "test_d"):
         with pytest.raises(NotAloneError):
             standalone_test(file, name, {}, [str(helper)], "")
+
+
+def test_a_waiver_given_during_an_explanation_stays(project):
+    source = f"""
+        import os, subprocess
+        def test_a():
+            if os.path.exists("waive"):
+                os.remove("waive")
+                line = "{sys.executable} -m harness waive up --by Team --reason Urgent"
+                subprocess.run(line.split(), check=True)
+            assert not os.getenv("NEW")
+    """
+    project.write("test_a.py", source)
+    project.write("harness.toml", "explain.automatic = false\nstacks.new.env.NEW = 1")
+    project.harness("upgrade", "test_a.py", "--from", "default", "--to", "new", "--out", "up")
+    project.write("waive", "")
+    project.harness("explain", "up")
+    run = load_run(project.root / "up")
+    assert run.cases[0].cause and run.waiver.by == "Team"
 
 
 def test_a_script_holds_no_file_that_git_ignores(project):

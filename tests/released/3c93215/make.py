@@ -53,7 +53,8 @@ def store(project):
     values = machine.kept_placeholders(project, packages)
     shutil.rmtree(RELEASE / "stored", ignore_errors=True)
     for pattern in KEPT:
-        assert (files := list(filter(Path.is_file, folder.glob(pattern)))), pattern
+        files = list(filter(Path.is_file, folder.glob(pattern)))
+        assert files, pattern
         for file in files:
             text = re.sub(
                 rf'("host": "|Host: ){re.escape(platform.node())}', r"\1node1", file.read_text()
