@@ -15,11 +15,16 @@ SERVICES = ("JIRA", "JENKINS")
 """Each has its secret in NAME_TOKEN, and its user in NAME_USER."""
 MASK = "****"
 
-_SECRET_NAME = re.compile(
-    r"TOKEN(?!S|IZ)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|WEBHOOK|_KEY|_PWD$"
-    r"|(^|_)(PAT|AUTH|CREDS|COOKIE|DSN)(_|$)|(^|_)(PASS|PW)$",
-    re.I,
-)
+_SECRET_WORDS = {
+    "TOKEN": r"TOKEN(?!S|IZ)",
+    "PASS": r"PASSW|PASSPHRASE|(^|_)PASS$",
+    "PW": r"(^|_)PW$|_PWD$",
+    "KEY": r"_KEY|APIKEY",
+    **{word: word for word in ("SECRET", "CREDENTIAL", "WEBHOOK")},
+    **{word: rf"(^|_){word}(_|$)" for word in ("PAT", "AUTH", "CREDS", "COOKIE", "DSN")},
+}
+"""Each pattern for a secret's name, by text that it holds: logs are too long to match in full."""
+_SECRET_NAME = re.compile("|".join(_SECRET_WORDS.values()), re.I)
 _ABOUT_A_SECRET = ("_USER", "_USERNAME", "_NAME", "_TYPE", "_MODE", "_METHOD")
 _HARMLESS_NAME = re.compile(
     r"(JAX|XLA|PJRT|ZE|ZES|ONEAPI|SYCL|XETLA|ONEDNN|DNNL|CCL|NCCL|CUDA|CUDNN|CUBLAS|OMP|KMP|OPENBLAS"
@@ -31,12 +36,15 @@ _SWITCH = re.compile(r"|\d{1,3}(\.\d{1,3})?|true|false|on|off|yes|no", re.I)
 _SHORTEST = 6
 _SHORTEST_PART = 4
 
-_SHAPES = re.compile(
-    r"\b(?:gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|hf_[A-Za-z0-9]{30,}"
-    r"|(?:AKIA|ASIA)[A-Z0-9]{16}\b|xox[abprs]-[\w-]{20,})"
-    r"|(?<=hooks\.slack\.com/)[\w/-]+|(?<=Authorization: Bearer )[\w.~+/=-]+"
-    r"|(?<=Authorization: Basic )[\w+/=]+|(?<=PRIVATE KEY-----)(?:[A-Za-z0-9+/=\s]|\\n){40,}"
-)
+_SHAPES = {
+    **{start: rf"{start}[A-Za-z0-9]{{30,}}" for start in ("ghp_", "gho_", "ghs_", "hf_")},
+    **{start: rf"{start}[\w-]{{20,}}" for start in ("github_pat_", "glpat-", "xoxb-", "xoxp-")},
+    "AKIA": r"\bAKIA[A-Z0-9]{16}\b",
+    "hooks.slack.com/": r"(?<=hooks\.slack\.com/)[\w/-]+",
+    "Authorization: ": r"(?:(?<=Authorization: Bearer )|(?<=Authorization: Basic ))[\w.~+/=-]+",
+    "PRIVATE KEY-----": r"(?<=PRIVATE KEY-----)(?:[A-Za-z0-9+/=\s]|\\n){40,}",
+}
+"""What is a secret by its look, by text that it holds."""
 # A password may hold a slash. A port, as in https://host:8080/user@example.org, is no password.
 _URL_USER = re.compile(r"(?<=://)(?:[^/\s:@]*:(?!\d{1,5}/)[^\s'\"]{0,300}|[^/\s]+)@")
 _URL_QUERY = re.compile(r"([?&](\w+)=)[^&\s'\"]+")
@@ -96,9 +104,12 @@ def scrub(text: str) -> str:
     text = _without_shapes(text)
     if "environ({" in text:
         text = _ENVIRON.sub(f"environ({MASK})", text)
-    if secrets and "..." in text:
+    if any(s[:_SHORTEST_PART] in text or s[-_SHORTEST_PART:] in text for s in secrets):
         text = _ELIDED.sub(elided, text)
-    return _ASSIGNMENT.sub(assignment, _ITEM.sub(item, text))
+    names = (name for name in private if len(name) > 1)
+    if any(word in text for word in (*_SECRET_WORDS, *names)):
+        text = _ASSIGNMENT.sub(assignment, _ITEM.sub(item, text))
+    return text
 
 
 def _without_shapes(text: str) -> str:
@@ -106,7 +117,10 @@ def _without_shapes(text: str) -> str:
     if "://" in text:
         text = _URL_USER.sub("", text)
         text = _URL_QUERY.sub(lambda m: m[1] + MASK if _SECRET_NAME.search(m[2]) else m[0], text)
-    return _SHAPES.sub(MASK, text)
+    for start, shape in _SHAPES.items():
+        if start in text:
+            text = re.sub(shape, MASK, text)
+    return text
 
 
 def _holds_secret(name: str, value: str) -> bool:

@@ -68,7 +68,13 @@ def test_a_variable_is_a_secret_or_harmless_or_neither(name, value, kind):
 
 
 def test_a_failed_assertion_on_the_environment_publishes_none_of_it(project):
-    project.write("test_a.py", "import os\ndef test(): assert 'X' in os.environ")
+    source = """
+        import os
+        for name in ("HF_TOKEN", "LICENCE"):  # pytest shows only the first few and the last
+            os.environ[name] = os.environ.pop(name)
+        def test(): assert 'X' in os.environ
+    """
+    project.write("test_a.py", source)
     done = project.run("test_a.py", HF_TOKEN=TOKEN, LICENCE="s3cr3t-licence")
     assert done.code == 1 and "assert 'X' in environ(" in done.cases["test"].message
     files = filter(lambda path: path.is_file(), done.folder.rglob("*"))
