@@ -24,6 +24,7 @@ _DISK_ERROR = re.compile(
     r"No space left on device|Disk quota exceeded|Stale file handle|Read-only file system"
 )
 _EXCEPTION = re.compile(r"(?:\w+\.)*(\w*(?:Error|Exception|Warning|Failed)\w*)(?:: ?|$)")
+_FINDING = re.compile(r"RuntimeError: Generated program: (.*?)\.?")
 _SILENT_DEATH = re.compile(r"The process ([^:]*?)(?: in \S+)?$")
 # What NumPy, unittest and pytest say of any wrong value. The rest of the line is the test's data.
 _GENERIC_ASSERTION = re.compile(
@@ -94,12 +95,21 @@ class Cause:
         return Counter(member.suite for member in self.members).most_common(1)[0][0]
 
 
+def plain_headline(message: str) -> str:
+    """An error's first line, for a reader: without the class that a finding is raised as."""
+    line = headline(message)
+    if finding := _FINDING.fullmatch(line):
+        symptom = re.sub(r"\s*\bvs\. \)", "", finding[1])  # what is left of a check's values
+        return f"A generated program: {symptom}"
+    return line
+
+
 def digest(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()[:16]
 
 
-def find_causes(run: Run, folder: Path) -> list[Cause]:
-    """Every cause that deserves a ticket, the most useful first."""
+def find_causes(run: Run, folder: Path, *, existing: bool = False) -> list[Cause]:
+    """Every cause that deserves a ticket, the most useful first; with `existing`, those too."""
     causes: dict[str, Cause] = {}
 
     def cause(kind: CauseKind, test: str, error: str, title: str) -> Cause:
@@ -108,7 +118,8 @@ def find_causes(run: Run, folder: Path) -> list[Cause]:
             causes[key] = Cause(key, kind, f"[{run.stack.backend}] {title}", shared=not test)
         return causes[key]
 
-    for case in sorted(filter(_is_fault, run.cases), key=lambda case: case.id):
+    faults = (c for c in run.cases if _is_fault(c) or (existing and c.outcome == "existing"))
+    for case in sorted(faults, key=lambda case: case.id):
         message = scrub(case.message)
         is_flaky = case.outcome == "flaky" or case.rate is not None
         error, specific = error_of("flaky" if is_flaky else case.outcome, message)
@@ -118,7 +129,7 @@ def find_causes(run: Run, folder: Path) -> list[Cause]:
             name = error if specific else _short(test)
             found = cause("flaky", test, error if specific else "", f"Flaky: {name}")
         elif specific:
-            found = cause("failure", "", error, headline(message))
+            found = cause("failure", "", error, plain_headline(message))
         else:
             summary = headline(message) or case.outcome
             found = cause("failure", test, error, f"{_short(test)}: {summary}")

@@ -26,9 +26,7 @@ def with_inherited(
         if not searches.finding_pattern(case.id):
             return _compared(case, old) if old else case
         if case.id in tried:
-            return replace(
-                case, inherited=bool(old and _symptom(_error(old.message)) == _symptom(error))
-            )
+            return replace(case, inherited=bool(old and same_symptom(old.message, case.message)))
         return replace(case, inherited=error in kinds)
 
     cases = [compared(case) if case.outcome in FAILING else case for case in run.cases]
@@ -59,9 +57,10 @@ def _error(message: str) -> str:
     return join_numbers(signature(scrub(message)))
 
 
-def _symptom(error: str) -> str:
-    """A generated program's error without its operation, which depends on the shrinking."""
-    return error.partition(" in ")[0]
+def same_symptom(one: str, other: str) -> bool:
+    """Whether a generated program's two errors agree but for the operation, which depends on the
+    shrinking."""
+    return _error(one).partition(" in ")[0] == _error(other).partition(" in ")[0]
 
 
 def _as_bad(new: Benchmark, old: Benchmark | None) -> bool:

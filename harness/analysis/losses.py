@@ -37,6 +37,8 @@ def _last_passes(earlier: Iterable[Run]) -> dict[str, Loss]:
         for case in run.cases:
             if case.outcome in ("passed", "flaky") and case.id not in settled and "::" in case.id:
                 passes[case.id] = Loss(case.id, "gone", run.id, run.started)
+            elif case.waiting and case.waiting.passed and case.id not in settled:
+                passes[case.id] = Loss(case.id, "gone", case.waiting.run, case.waiting.date)
         if _is_complete(run):
             break
         settled.update(passes, (case.id for case in run.cases if case.outcome != "not-run"))
@@ -50,7 +52,7 @@ def _is_complete(run: Run) -> bool:
 
 def _hides_tests(case: Case) -> bool:
     broken_file = "::" not in case.id and case.outcome in (*FAILING, "known-failure")
-    return broken_file or case.outcome == "not-run"
+    return broken_file or (case.outcome == "not-run" and not case.waiting)
 
 
 def losses_since_base(run: Run, base: Run, searches: Searches) -> list[Loss]:

@@ -10,14 +10,16 @@ from harness.config.searches import Searches
 from harness.results.changes import stack_changes
 from harness.results.run import FAILING, Case, Run, Upgrade
 from harness.shared.ids import own_or_enclosing, within
+from harness.util.formatting import count
 
-_BROKEN = (*FAILING, "known-failure")
+_BROKEN = (*FAILING, "known-failure", "existing")
 
 
 def compare_with_old(run: Run, old: Run, searches: Searches) -> Run:
     """Fill in `run.upgrade`, the lost tests and the driver's changes, from the old stack's run."""
     old = replace(old, benchmarks=[])  # their verdicts were reached against some other reference
     before: dict[str, str] = {case.id: case.outcome for case in old.cases}
+    before |= {case.id: "passed" for case in old.cases if case.waiting and case.waiting.passed}
     before |= dict.fromkeys(old.clean_exits(), "passed")
     cases = [_unexcused(case, before) if case.unreviewed else case for case in run.cases]
     run = with_inherited(replace(run, cases=cases), old, searches, _BROKEN)
@@ -74,7 +76,8 @@ def _differences(run: Run, old: Run, before: dict[str, str]) -> Upgrade:
 def _unseen_suites(run: Run, old: Run) -> set[str]:
     here = {suite.name for suite in run.suites if not suite.unavailable}
     unseen = {suite.name for suite in old.suites if suite.unavailable}
-    return here & (unseen | {case.suite for case in old.cases if case.outcome == "not-run"})
+    cut = {case.suite for case in old.cases if case.outcome == "not-run" and not case.waiting}
+    return here & (unseen | cut)
 
 
 def upgrade_gaps(run: Run, old: Run) -> list[str]:
@@ -82,6 +85,12 @@ def upgrade_gaps(run: Run, old: Run) -> list[str]:
     if old.stopped:
         return [f"The old stack's run stopped early: {old.stopped}"]
     doubts = []
+    skipped = {case.id for case in run.cases if case.outcome == "skipped"}
+    waiting = dict.fromkeys((c.id for c in old.cases if c.waiting and not c.waiting.date), True)
+    if old.request.role and (left := sum(bool(own_or_enclosing(n, waiting)) for n in skipped)):
+        doubts.append(
+            f"The old stack had no time for {count(left, 'test')} that the new one skips."
+        )
     if old.stack.hardware != run.stack.hardware:
         doubts.append(f"The old stack ran on other hardware, {old.stack.hardware}.")
     if run.request.recorded and run.request.filters:

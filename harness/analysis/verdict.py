@@ -40,7 +40,9 @@ def _timing_verdicts(run: Run) -> Counter[str]:
 
 def _faults(run: Run, flaky_fails: bool) -> Iterator[str]:
     """The reasons to fail the run."""
-    outcomes: Counter[str] = Counter(case.outcome for case in run.cases if not case.inherited)
+    outcomes: Counter[str] = Counter(
+        case.outcome for case in run.cases if not (case.inherited or case.undecided)
+    )
     for outcome, verb in (("failed", "failed"), ("crashed", "crashed"), ("timeout", "timed out")):
         if outcomes[outcome]:
             yield f"{count(outcomes[outcome], 'test')} {verb}."
@@ -58,9 +60,11 @@ def _doubts(run: Run) -> Iterator[str]:
     if run.stopped:
         yield run.stopped
         return
-    outcomes, timings = run.counts(), _timing_verdicts(run)
-    if outcomes["not-run"]:
-        yield f"{count(outcomes['not-run'], 'test')} did not run."
+    timings = _timing_verdicts(run)
+    if left := sum(case.outcome == "not-run" and not case.waiting for case in run.cases):
+        yield f"{count(left, 'test')} did not run."
+    if findings := [case for case in run.cases if case.undecided and not case.inherited]:
+        yield f"{count(len(findings), 'finding')} may or may not be new. {findings[0].note}"
     for suite in run.suites:
         if suite.unavailable and not suite.optional:
             yield f"Suite '{suite.name}' could not be staged: {suite.unavailable}."
@@ -85,6 +89,9 @@ def _empty(run: Run) -> Iterator[str]:
         return
     tests = [case for case in run.cases if case.id != exit_id(case.suite)]
     ran = [c for c in tests if c.outcome != "skipped" and not c.message.startswith(NEVER_RUN)]
+    if run.share and all(case.waiting for case in ran):
+        yield "The time ran out before any test had passed."
+        return
     if not ran:
         yield "Every test was skipped." if tests else "Nothing was selected."
         return

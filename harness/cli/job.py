@@ -61,7 +61,8 @@ def _run(folder: Path, elapsed: int) -> JobEnd:
                 finished.stopped,
                 began + walltime * (1 - SPARE_SHARE) - time.monotonic(),
             )
-            explain_new_faults(finished, run, None if jobs.jobs[-1].held else spare - SPARE_SECONDS)
+            most = None if jobs.jobs[-1].held else spare - SPARE_SECONDS
+            explain_new_faults(finished, run, most, journal.state.limit)
             signal.signal(signal.SIGTERM, signal.SIG_IGN)  # only end.json is left to write
         if stopped == INTERRUPTED:
             return JobEnd(unfinished="neared its walltime" if nodes.out_of_time else "was ended")

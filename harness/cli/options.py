@@ -14,6 +14,7 @@ from harness.cli import stacks
 from harness.config.backends import BACKEND_NAME
 from harness.config.plan import check_unambiguous
 from harness.config.settings import MAX_SEED, SIZES, Config
+from harness.config.values import seconds_of
 from harness.results.run import Request
 from harness.stack.derived import with_stacks
 from harness.stack.wheels import find_wheels
@@ -75,6 +76,13 @@ def seconds(purpose: str) -> dict[str, Any]:
     return {"type": parse, "metavar": "SECONDS", "help": purpose}
 
 
+def _duration(text: str) -> float:
+    try:
+        return seconds_of(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{error}, not '{text}'") from None
+
+
 def choice(choices: Sequence[str], purpose: str) -> dict[str, Any]:
     return {"type": one_of(choices), "metavar": "|".join(choices), "help": purpose}
 
@@ -123,6 +131,11 @@ _SHARED: dict[str, dict[str, Any]] = {
     },
     "-m": {"dest": "marker", "metavar": "EXPR", "help": "select tests by marker, as pytest does"},
     "--budget": seconds("how long the gate may measure again, in place of the tier's budget"),
+    "--max-time": {
+        "type": _duration,
+        "metavar": "TIME",
+        "help": "end the whole run by then, such as 10m; tests that do not fit wait for the next",
+    },
     "--backend": backend("auto, the default, goes by the plugin that is installed"),
     "-k": {"dest": "keyword", "metavar": "EXPR", "help": "select tests as pytest does"},
     "--size": choice(SIZES, "the models' size"),
@@ -133,7 +146,7 @@ _SHARED: dict[str, dict[str, Any]] = {
     )
     | {"action": "append"},
     "--commit": {"metavar": "SHA", "help": "the wheel's commit, if it does not say"},
-    "--jobs": number(1, MAX_JOBS, "workers at once, one to a GPU (default 1)"),
+    "--jobs": number(1, MAX_JOBS, "workers at once; several may share a GPU (default 1)"),
     "--site": name("run in a job on this cluster of the config"),
     "--out": path("DIR", "the run's own folder"),
     "--processes": number(3, 100, "times to measure each benchmark (default: gate.processes)"),
@@ -175,6 +188,7 @@ def request_of(
         **vars(stacks.choose_stacks(config, arguments.stack, against, dict(given("env") or []))),
         marker=(given("marker") or "").strip(),
         budget=given("budget"),
+        max_time=given("max_time"),
         keyword=(arguments.keyword or "").strip(),
         site=given("site") or "",
         jobs=given("jobs") or 1,

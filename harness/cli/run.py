@@ -12,6 +12,8 @@ from harness.config.loading import load_config
 from harness.history.store import add_to_history
 from harness.report import terminal
 from harness.results.run import EXIT_CODES
+from harness.runner.journal import read_request
+from harness.runner.time_limit import TimeLimit
 from harness.util.errors import InputError
 from harness.util.files import shown
 from harness.util.formatting import duration
@@ -20,13 +22,14 @@ from harness.workflows.explain import explain_new_faults, with_explaining
 from harness.workflows.inputs import Inputs, read_inputs, stored_inputs
 from harness.workflows.last_failed import last_failed
 from harness.workflows.run import new_folder, resume_run, start_run
+from harness.workflows.time_left import describe_estimate
 from harness.workflows.upgrade import complete_upgrade
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add(parser, "targets", nargs="*")
     options.add(parser, *options.SELECTION, "--stack", "--install", "--commit")
-    options.add(parser, "--jobs", "--site", "--out", "--budget")
+    options.add(parser, "--jobs", "--site", "--out", "--budget", "--max-time")
     add = parser.add_argument
     pairing = "pair the timings with this stack, Python or wheel (default: gate.reference)"
     add("--against", **options.stack(pairing))
@@ -45,7 +48,9 @@ def handle(arguments: argparse.Namespace) -> int:
     if arguments.resume:
         _refuse_other_arguments(arguments)
         folder = arguments.resume.absolute()
-        run = complete_upgrade(resume_run(folder, arguments.budget), folder)
+        limit = TimeLimit.from_now(arguments.max_time or read_request(folder).max_time)
+        run = resume_run(folder, arguments.budget, arguments.max_time)
+        run = complete_upgrade(run, folder, limit)
         if run.request.reason is not None:
             return finish_recording(run, folder, stored_inputs(run.request))
         if run.request.pairs:
@@ -70,20 +75,24 @@ def handle(arguments: argparse.Namespace) -> int:
         inputs = with_explaining(inputs, any(tier.explain for tier in inputs.plan.tiers))
         folder = arguments.out.absolute() if arguments.out else new_folder(inputs)
         if arguments.dry_run:
-            options.show([*_describe_plan(inputs), *unchecked_paths(inputs)])
+            options.show(
+                [*_describe_plan(inputs), *unchecked_paths(inputs), describe_estimate(inputs)]
+            )
             if request.site:
                 options.show(["", *JobFollower(inputs.config, request, folder, print).preview()])
             return 0
+        limit = TimeLimit.from_now(inputs.request.max_time)
         run = start_run(inputs, folder)
         add_to_history(config.reports, folder)
-    run = run if run.request.site else explain_new_faults(run, folder)
+    run = run if run.request.site else explain_new_faults(run, folder, limit=limit)
     options.show(terminal.summary(run, shown(folder)))
     return EXIT_CODES[run.verdict]
 
 
 def _refuse_other_arguments(arguments: argparse.Namespace) -> None:
     given = [name for name, value in vars(arguments).items() if value not in (None, False, [])]
-    if others := [name for name in given if name not in ("resume", "budget", "handler", "verbose")]:
+    allowed = ("resume", "budget", "max_time", "handler", "verbose")
+    if others := [name for name in given if name not in allowed]:
         raise InputError(
             f"--resume goes on with the run's own settings. Leave out: {', '.join(others)}."
         )
@@ -103,5 +112,6 @@ def _describe_plan(inputs: Inputs) -> Iterator[str]:
     for suite in plan.suites.values():
         settings = suite.settings
         source = f" from {settings.checkout or settings.ref}" if settings.outside else ""
-        yield f"{suite.name}{source}, {settings.timeout:g} s a test"
+        sample = f", a sample of {plan.samples[suite.name]}" if suite.name in plan.samples else ""
+        yield f"{suite.name}{source}{sample}, {settings.timeout:g} s a test"
         yield from (f"  {scope}" for scope in suite.scopes)

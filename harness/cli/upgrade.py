@@ -8,6 +8,7 @@ from harness.cli.stacks import python_at
 from harness.config.loading import load_config
 from harness.report import terminal
 from harness.results.run import EXIT_CODES
+from harness.runner.time_limit import TimeLimit
 from harness.stack.derived import with_stacks
 from harness.util.files import shown
 from harness.util.text import name_of
@@ -32,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     new = options.stack("the new stack, or the path of its Python")
     parser.add_argument("--to", dest="stack", required=True, **new)
     options.add(parser, *options.SELECTION, "--install", "--commit", "--jobs", "--site", "--out")
-    options.add(parser, "--budget")
+    options.add(parser, "--budget", "--max-time")
 
 
 def handle(arguments: argparse.Namespace) -> int:
@@ -49,7 +50,8 @@ def handle(arguments: argparse.Namespace) -> int:
         budget = config.tiers[DEFAULT_TIER].budget or config.gate.budget
         inputs = replace(inputs, request=replace(inputs.request, budget=budget))
     folder = out or new_folder(inputs, "upgrade")
-    run = complete_upgrade(start_run(inputs, folder), folder)
-    run = run if run.request.site else explain_new_faults(run, folder)
+    limit = TimeLimit.from_now(inputs.request.max_time)
+    run = complete_upgrade(start_run(inputs, folder), folder, limit)
+    run = run if run.request.site else explain_new_faults(run, folder, limit=limit)
     options.show(terminal.summary(run, shown(folder)))
     return EXIT_CODES[run.verdict]

@@ -27,6 +27,7 @@ from harness.runner.nodes import (
     NodeLostError,
     Slot,
     device_masks,
+    with_sharing,
 )
 from harness.runner.ranks import RankLayout, RankSlot
 from harness.runner.worker import WorkerContext
@@ -176,12 +177,13 @@ class Allocation(Machine):
     def slots(self, context: WorkerContext) -> list[Slot]:
         """A slot for each device, round-robin over the nodes so that few workers still spread."""
         slots = {node: self._rank_slots(node) for node in self._good}
-        return [
+        found = [
             Slot(node, {NODE_VARIABLE: node.name, **row[number].mask}, row[number].prefix)
             for number in range(self._slots_per_node)
             for node, row in slots.items()
             if number < len(row)
         ]
+        return with_sharing(found, context.request.jobs * len(slots), context.fingerprint)
 
     def whole_nodes(self) -> list[Slot]:
         return [Slot(node, {NODE_VARIABLE: node.name}) for node in self._good]

@@ -26,7 +26,7 @@ from harness.shared.fingerprint import Fingerprint
 from harness.util import processes
 from harness.util.errors import InputError
 from harness.util.files import shown, write_text
-from harness.util.interrupts import INTERRUPTED, interruptible
+from harness.util.interrupts import INTERRUPTED, TimeIsUp, interruptible
 
 STAGING_SECONDS = 7200
 
@@ -67,23 +67,31 @@ class JobFollower:
         """Whether an earlier follower left a job that may still be queued or running."""
         return any(not (job.over or job.held) for job in self.jobs.jobs[-1:])
 
-    def follow(self, plan: Plan, expected: Fingerprint | None, measure_more: bool) -> str:
-        """Submit and watch jobs. Returns why the run stopped early, or '' if a job finished it."""
+    def follow(
+        self, plan: Plan, expected: Fingerprint | None, measure_more: bool, ends: float | None
+    ) -> str:
+        """Submit and watch jobs. Returns why the run stopped early, or '' if a job finished it.
+
+        A job keeps to the run's limit by itself. If that `ends` first, it is cancelled.
+        """
         if not (self.attaching or measure_more) and _is_finished(self._folder):
             return ""
         # A lost terminal is no reason to give up a place in the queue.
-        with self._lock(), interruptible(hangup=False) as disarm:
+        with self._lock(), interruptible(hangup=False, alarm=ends) as disarm:
             self.jobs = load_jobs(self._folder)
             self.jobs.expected = expected or self.jobs.expected
             try:
                 stopped = self._follow(plan)
                 disarm()
                 return stopped
-            except KeyboardInterrupt:
+            except KeyboardInterrupt as error:
+                disarm()
                 if (batch := self._batch) and not batch.job.over:
                     self._notify(f"Cancelling job {batch.job.id or batch.job.name}")
                     batch.cancel()
                     self._mark_over(batch.job, "was cancelled")
+                if isinstance(error, TimeIsUp):
+                    return "The limit ran out before a job could finish the run."
                 return INTERRUPTED
 
     def _follow(self, plan: Plan) -> str:

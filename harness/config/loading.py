@@ -83,6 +83,9 @@ def _load(file: Path | None, folder: Path) -> Config:
         tier["optional"] = [
             n for n in names if not any(_has(given, "suites", n, k) for k in sources)
         ]
+    for name, tier in defaults["tiers"].items():  # tests that the user chose all run
+        sampled = tier.get("sample", {}).items()
+        tier["sample"] = {s: n for s, n in sampled if not _has(given, "tiers", name, "only", s)}
     settings = load_written(Settings, _laid_over(defaults, given), file or _DEFAULTS)
     _check(settings, file or _DEFAULTS)
     bundled = frozenset(
@@ -139,6 +142,9 @@ def _check(settings: Settings, file: Path) -> None:
         raise InputError(f"{file}: jira.{absent} is missing. Jira needs both `url` and `project`.")
     require("jira.assignees", jira.assignees, "suite", suites)
     require("gate.reference", filter(None, [settings.gate.reference]), "stack", settings.stacks)
+    require("jenkins.stacks", settings.jenkins.stacks, "stack", settings.stacks)
+    require("jenkins.backends", settings.jenkins.backends, "backend", names[1:])
+    require("jenkins.site", filter(None, [settings.jenkins.site]), "site", settings.sites)
     for name, tier in settings.tiers.items():
         if name in suites:
             raise InputError(f"{file}: '{name}' is both a tier and a suite. Rename one.")
@@ -147,6 +153,7 @@ def _check(settings: Settings, file: Path) -> None:
         require(f"tiers.{name}.suites", tier.suites, "suite", suites)
         require(f"tiers.{name}.optional", tier.optional, "suite", suites)
         require(f"tiers.{name}.only", tier.only, "suite", suites)
+        require(f"tiers.{name}.sample", tier.sample, "suite", suites)
 
 
 def _check_suite(name: str, suite: SuiteConfig, file: Path) -> None:

@@ -54,6 +54,14 @@ class Suite:
 class Plan:
     suites: dict[str, Suite]
     tiers: list[TierConfig] = field(default_factory=list)
+    samples: dict[str, int] = field(default_factory=dict)
+    """How many tests to run of each suite that every target only samples."""
+
+    @property
+    def max_time(self) -> float | None:
+        """The sum of its tiers' limits, if all have one."""
+        limits = [tier.max_time or 0 for tier in self.tiers]
+        return sum(limits) if limits and all(limits) else None
 
     def size(self, backend: str) -> str:
         """The largest model size that any of its tiers asks of this backend."""
@@ -88,11 +96,13 @@ def make_plan(config: Config, targets: Sequence[str], cwd: Path) -> Plan:
     chosen: dict[str, Suite] = {}
     scopes: dict[str, dict[str, None]] = {}
     needed: set[str] = set()
+    sizes: dict[str, list[int]] = {}
     for target in targets:
         tier = config.tiers.get(name_of(target))
         for part in _resolve(config, configured, target, cwd):
             if not (tier and part.name in tier.optional):
                 needed.add(part.name)
+            sizes.setdefault(part.name, []).append(tier.sample.get(part.name, 0) if tier else 0)
             chosen[part.name] = part
             scopes.setdefault(part.name, {}).update(dict.fromkeys(part.scopes))
     suites = {name: replace(suite, scopes=tuple(scopes[name])) for name, suite in chosen.items()}
@@ -102,7 +112,7 @@ def make_plan(config: Config, targets: Sequence[str], cwd: Path) -> Plan:
         if not suite.settings.outside:
             check_paths(suite, config)
     _check_overlaps(list(suites.values()))
-    return Plan(suites, tiers)
+    return Plan(suites, tiers, {name: max(found) for name, found in sizes.items() if all(found)})
 
 
 def check_unambiguous(config: Config, targets: Sequence[str], cwd: Path) -> None:

@@ -20,6 +20,12 @@ class SearchConfig(Table):
     """The parts that measure what programs cost."""
     comparison: Text = ""
     """The id of the test that an upgrade adds once both stacks have run a screen."""
+    passed: Text = ""
+    """A glob for the files, in a run's folder, that list the inputs that passed."""
+    replay: Text = ""
+    """The id of the test that tries those again. It finds earlier runs' files in `earlier/`."""
+    replayed: Text = ""
+    """The cases that it adds for those that now fail."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,15 @@ class Searches:
 
     def is_random(self, case_id: str) -> bool:
         """Whether it is a finding or a part of a search, whose inputs are new in each run."""
-        return any(matches(case_id, p) for s in self.tables for p in (s.parts, s.findings))
+        patterns = (p for s in self.tables for p in (s.parts, s.findings, s.replay, s.replayed))
+        return any(matches(case_id, pattern) for pattern in patterns if pattern)
+
+    def follows_a_search(self, case_id: str) -> bool:
+        """Whether it is a case that a search has led to, and not a part of one."""
+        patterns = (
+            p for s in self.tables for p in (s.findings, s.comparison, s.replay, s.replayed)
+        )
+        return any(matches(case_id, pattern) for pattern in patterns if pattern)
 
     def comparison_after(self, case_id: str) -> str:
         """The id of the test that compares what this case measured on two stacks, or ''."""

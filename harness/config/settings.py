@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, StrictBool
+from pydantic import AfterValidator, Field, StrictBool
 
 from harness.backends import BACKENDS
 from harness.config.backends import BackendConfig
@@ -15,6 +15,7 @@ from harness.config.sites import SiteConfig
 from harness.config.suites import SuiteConfig
 from harness.config.values import (
     ByName,
+    Duration,
     Environment,
     Fraction,
     ListOf,
@@ -40,6 +41,7 @@ BUNDLED = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.par
 SIZES = ("small", "medium", "large")
 Size = Annotated[Name, among(SIZES)]
 DEFAULT_STACK = "default"
+DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 MAX_SEED = 2**31 - 1
 
 
@@ -62,6 +64,8 @@ class StackConfig(Table):
     setup: ListOf[Text] = field(default_factory=list)
     env: Environment = field(default_factory=dict)
     wrapper: ListOf[Text] = field(default_factory=list)
+    own_baseline: StrictBool = False
+    """It stays in use beside the others, and so is not held to their baseline."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,9 @@ class TierConfig(Table):
     size: Size = "small"
     cpu_size: Size | None = None
     budget: Seconds | None = None
+    max_time: Duration | None = None
+    sample: ByName[Annotated[int, between(1, 10_000_000)]] = field(default_factory=dict)
+    """For some of its suites, how many of the tests to run."""
     optional: ListOf[Name] = field(default_factory=list)
     flaky: Annotated[Name, among(["pass", "fail"])] | None = None
     all_cores: StrictBool = True
@@ -134,6 +141,8 @@ class JiraConfig(Table):
     timeout: Annotated[float, between(0.1, 600)] = 30.0
     ledger: Location | None = None
     attach_scripts: StrictBool = True
+    existing: StrictBool = False
+    """Findings that the baseline's stack shares get tickets too."""
 
 
 def _jenkins_folder(value: str) -> str:
@@ -141,6 +150,15 @@ def _jenkins_folder(value: str) -> str:
     if not all(re.fullmatch(r"\w([\w. -]*\w)?", name) for name in names):
         raise ValueError('must be a folder\'s name, such as "jax" or "team/jax"')
     return "/".join(names)
+
+
+_PULL_REQUESTS = matching(
+    r"(?i)github|none|refs/[\w./-]+/\*(/[\w.-]+)?",
+    'must be "github", "none", or the refs of pull requests, such as "refs/merge-requests/*/head"',
+)
+_SCHEDULE = matching(
+    r"([\w*/(),-]+( +[\w*/(),-]+){4})?", 'must be five fields of cron, such as "H 1 * * *", or ""'
+)
 
 
 @dataclass(frozen=True)
@@ -151,6 +169,22 @@ class JenkinsConfig(Table):
     branch: Line = "main"
     credential: Line = ""
     jenkinsfile: Line = "Jenkinsfile"
+    pull_requests: Annotated[Text, _PULL_REQUESTS] | None = None
+    history: Location = Path("/var/lib/jax-harness")
+    lock: Location = Path("/tmp/jax-harness-lock")
+    build: Text = ""
+    stacks: Annotated[ListOf[Name], Field(min_length=1)] = field(
+        default_factory=lambda: [DEFAULT_STACK]
+    )
+    backends: ListOf[Name] = field(default_factory=list)
+    site: Name = ""
+    agent: Line = "jax-{backend}"
+    jobs: Annotated[int, between(1, 1024)] = 1
+    schedule: Annotated[Text, _SCHEDULE] = "H 1 * * *"
+    weekly_day: Annotated[Name, among([*DAYS, "never"])] = "saturday"
+    jira_credential: Line = "jira"
+    jira_login: Annotated[Name, among(["user", "token"])] = "user"
+    push_credential: Line = "git-push"
     timeout: Annotated[float, between(0.1, 600)] = 30.0
 
 

@@ -7,7 +7,16 @@ from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, StrictBool
 
 from harness.config.searches import SearchConfig
-from harness.config.values import Environment, ListOf, Location, Table, Text, between, matching
+from harness.config.values import (
+    Environment,
+    ListOf,
+    Location,
+    Seconds,
+    Table,
+    Text,
+    between,
+    matching,
+)
 
 _INSIDE = matching(r"\w+(/\w+)+(\.py)?", 'must be the path of a module, such as "jax/_src/util.py"')
 
@@ -27,6 +36,8 @@ class SuiteConfig(Table):
     args: ListOf[Text] = field(default_factory=list)
     """More arguments for pytest."""
     timeout: Annotated[float, between(0.1, 10_000_000)] = 300.0
+    seconds: Seconds = 0
+    """About how long all of it takes on one core, until a run has shown that."""
     env: Environment = field(default_factory=dict)
     requires: ListOf[Annotated[Text, AfterValidator(_requirement)]] = field(default_factory=list)
     split: StrictBool = False

@@ -16,6 +16,8 @@ from harness.util.validation import BadKeyError, parse
 
 T = TypeVar("T")
 
+MAX_DURATION = 1000 * 3600
+
 
 class Table:
     """A base for dataclasses. Keys are read in any case, and an unknown key is an error."""
@@ -90,6 +92,17 @@ def _fraction(value: Any) -> Any:
     return value
 
 
+def seconds_of(text: Any) -> float:
+    """The seconds in a time such as `90s`, `10m` or `1.5h`. Raises ValueError."""
+    found = re.fullmatch(r"([0-9]{1,7}(?:\.[0-9]+)?) ?([smh])", name_of(str(text)))
+    if not found or float(found[1]) == 0:
+        raise ValueError('must be a time in s, m or h, such as "90s", "10m" or "1.5h"')
+    seconds = float(found[1]) * {"s": 1, "m": 60, "h": 3600}[found[2]]
+    if seconds > MAX_DURATION:
+        raise ValueError(f"must be at most {MAX_DURATION // 3600}h")
+    return seconds
+
+
 def _located(value: Any, info: ValidationInfo) -> Path:
     if not isinstance(value, str) or "\0" in value:
         raise ValueError("must be a path in quotes")
@@ -108,6 +121,7 @@ TextOrNumber = Annotated[Text, BeforeValidator(_as_text)]
 Location = Annotated[Path, BeforeValidator(_located)]
 Fraction = Annotated[float, BeforeValidator(_fraction)]
 Seconds = Annotated[float, between(0, 10_000_000)]
+Duration = Annotated[float, BeforeValidator(seconds_of)]
 Variable = Annotated[Text, matching(r"(?a)[A-Za-z_]\w*", "is no name for an environment variable")]
 Environment = dict[Variable, TextOrNumber]
 ListOf = Annotated[list[T], BeforeValidator(lambda v: [v] if isinstance(v, str | dict) else v)]

@@ -96,7 +96,9 @@ def hardware_path(config: Config, stack: Fingerprint) -> Path:
     """The file of the first baseline for a stack's backend and hardware."""
     label = re.sub(r"\((r|tm)\)", "", (config.gate.machine or stack.hardware).lower())
     slug = re.sub(r"[^\w.]+", "-", label).strip("-.")
-    return config.baselines / f"{stack.backend}-{slug}.json"
+    own = stack.name in config.stacks and config.stacks[stack.name].own_baseline
+    start = re.sub(r"[^\w.-]+", "-", stack.name) + "@" if own else ""
+    return config.baselines / f"{start}{stack.backend}-{slug}.json"
 
 
 def baseline_path(config: Config, stack: Fingerprint) -> Path:

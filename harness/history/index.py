@@ -56,7 +56,7 @@ LARGE_SLOWDOWN = 2.0
 T = TypeVar("T")
 ShowProgress = Callable[[str], None]
 
-_NAME = "history-2.sqlite"  # the number rises when a summary changes
+_NAME = "history-3.sqlite"  # the number rises when a summary changes
 _TABLES = {
     "runs": "tables TEXT, keys BLOB, outcomes BLOB, faults BLOB",
     "details": "found TEXT",  # only of the runs that the page's open faults name

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from typing import get_args
 
 from harness.results.explanation import Explanation
@@ -16,8 +17,10 @@ from harness.results.run import (
     TimingVerdict,
 )
 from harness.shared.fingerprint import Fingerprint
+from harness.shared.ids import file_of
 from harness.shared.messages import Outcome
-from harness.util.formatting import change, count, interval
+from harness.util.formatting import change, count, duration, interval
+from harness.util.times import utc
 
 _URGENCY = ("regression", "inconclusive", "missing", "new", "improved", "pass")
 
@@ -28,12 +31,15 @@ def verdict(run: Run) -> str:
 
 
 def unchecked(run: Run) -> str:
-    """The end of the verdict's line, if the run passed without checking something."""
+    """The end of the verdict's line: the share that ran, and what a pass did not check."""
     parts = [f"suite {suite.name}" for suite in run.suites if suite.unavailable]
     if new := sum(benchmark.ratio is None for benchmark in run.benchmarks):
         parts.append(f"the speed of {count(new, 'benchmark')}")
     parts += run.unchecked
-    return f" (not checked: {' and '.join(parts)})" if parts and run.verdict == "pass" else ""
+    said = [share(run)]
+    if parts and run.verdict == "pass":
+        said.append(f"not checked: {' and '.join(parts)}")
+    return f" ({'; '.join(filter(None, said))})" if any(said) else ""
 
 
 def waiver(run: Run) -> str:
@@ -78,7 +84,46 @@ def driver_alert(run: Run) -> str:
 
 def tally(cases: Iterable[Case]) -> str:
     """Such as `12 passed, 1 failed`."""
-    return _tally(Counter(case.outcome for case in cases), get_args(Outcome)) or "no tests"
+    counted = (case for case in cases if not case.waiting or "::" in case.id)
+    counts = Counter("waiting" if case.waiting else case.outcome for case in counted)
+    return _tally(counts, [*get_args(Outcome), "waiting"]) or "no tests"
+
+
+def share(run: Run) -> str:
+    """For the verdict's line: how much of its tests the run covered, if some wait."""
+    if (found := run.share) is None:
+        return ""
+    about = "about " if found.estimated else ""
+    percent = min(100 * found.ran // found.tests, 99) or "under 1"
+    parts = [f"{percent}% of {about}{count(found.tests, 'test')} ran"]
+    if found.never_run:
+        parts.append(f"{about}{found.never_run:,} have never run on this stack")
+    if found.oldest and utc(run.started):
+        age = datetime.fromisoformat(utc(run.started)) - datetime.fromisoformat(found.oldest)
+        hours = age.total_seconds() / 3600
+        old = count(round(hours / 24), "day") if hours >= 20 else duration(round(hours * 60) * 60)
+        parts.append(f"the oldest result is {old if hours >= 1 / 60 else 'under a minute'} old")
+    if found.runs:
+        parts.append(f"all get a turn in about {count(found.runs, 'run')}")
+    return "; ".join(parts)
+
+
+def not_tried(run: Run) -> list[str]:
+    """For each suite, how many tests waited, and how many files were not even collected."""
+    lines = []
+    for suite in run.suites:
+        waiting = [case for case in run.cases if case.waiting and case.suite == suite.name]
+        tests = [case for case in waiting if "::" in case.id]
+        files = {case.id for case in waiting if "::" not in case.id}
+        files -= {file_of(case.id) for case in tests}
+        parts = [
+            count(len(found), noun)
+            for found, noun in ((tests, "test"), (files, "whole file"))
+            if found
+        ]
+        if parts:
+            lines.append(f"{' and '.join(parts)} of {suite.name}")
+    return lines
 
 
 def timing_tally(run: Run) -> str:

@@ -14,7 +14,8 @@ _ILLEGAL = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 def junit_xml(run: Run) -> str:
     suites: dict[str, list[Element]] = defaultdict(list)
     for case in run.cases:
-        suites[case.suite].append(_case(case))
+        if not case.waiting:
+            suites[case.suite].append(_case(case))
     for benchmark in run.benchmarks:
         suites["performance"].append(_timing(benchmark))
     has_failure = any(e.find("failure") is not None for group in suites.values() for e in group)
@@ -66,7 +67,8 @@ def _case(case: Case) -> Element:
         text = "\n".join(filter(None, [f"Flaky: {case.message}", *details]))
         SubElement(element, "system-out").text = _xml_safe(text)
     elif case.outcome != "passed":
-        tag = "failure" if case.outcome in FAILING and not case.inherited else "skipped"
+        decides = case.outcome in FAILING and not (case.inherited or case.undecided)
+        tag = "failure" if decides else "skipped"
         _add_result(element, tag, case.outcome, case.message, *details)
     return element
 

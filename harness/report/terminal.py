@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median
 
+from harness.analysis.causes import plain_headline
 from harness.analysis.grouping import group_by_error
 from harness.report import facts
 from harness.results.run import FAILING, FAILING_OR_FLAKY, Benchmark, Case, Pair, Run, Sample
@@ -65,13 +66,18 @@ def _correctness(run: Run, folder: str) -> Iterator[str]:
     kinds = defaultdict(list)
     for case in run.cases:
         stopped_before = case.outcome == "not-run" and run.stopped and not case.log
-        if case.outcome in (*FAILING_OR_FLAKY, "not-run") and not stopped_before:
+        if case.outcome in (*FAILING_OR_FLAKY, "not-run") and not (stopped_before or case.waiting):
             kinds[case.inherited, case.outcome not in FAILING, case.outcome].append(case)
     ordered = [group for kind in sorted(kinds) for group in group_by_error(kinds[kind]).values()]
     for cases in ordered[:MAX_GROUPS]:
         yield from _failures(cases, folder)
     if hidden := sum(map(len, ordered[MAX_GROUPS:])):
         yield f"  ... and {hidden:,} more with other errors, in results.json"
+    existing = group_by_error(case for case in run.cases if case.outcome == "existing")
+    for first, *others in list(existing.values())[:MAX_GROUPS]:
+        alike = f" and {len(others)} more" if others else ""
+        name = first.id.rpartition("::")[2]
+        yield f"  existing: {plain_headline(first.message)[:200]} ({name}{alike})"
     if stale := sum(case.outcome == "passed" and bool(case.note) for case in run.cases):
         yield f"  {count(stale, 'known failure')} passed: harness known prune {folder}"
 
@@ -79,7 +85,8 @@ def _correctness(run: Run, folder: str) -> Iterator[str]:
 def _failures(cases: list[Case], folder: str) -> Iterator[str]:
     for case in cases[:MAX_IN_GROUP]:
         yield ""
-        yield f"  {case.outcome.upper()}{_INHERITED * case.inherited} {case.id}"
+        whose = _INHERITED if case.inherited else " (undecided)" if case.undecided else ""
+        yield f"  {case.outcome.upper()}{whose} {case.id}"
         yield f"    {headline(case.message)[:300]}"
         if case.note:
             yield f"    {case.note}"

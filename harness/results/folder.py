@@ -16,10 +16,16 @@ JOURNAL = "journal.jsonl"
 CACHES = ".caches"
 """The drivers' caches, which last for one run."""
 
+TRIALS = ".trials"
+"""Where findings are tried on another stack."""
+EARLIER = "earlier"
+"""Copies of earlier runs' lists of the programs that passed."""
+
 _FILE = ""
 _ANYTHING = ".*"
 _NAME = r"[^/]+"
 _SEED = r"v\d+-\d+"
+_TALLIES = "search|enumerated|growth|costs|passed|replay"
 _OF_A_WORKER = r"task\.json|events\.jsonl|output\.log|pytest-cache/.*"
 _OF_A_WORKER += "|pid|exit-code|requests|replies"
 _WRITTEN = {
@@ -39,19 +45,21 @@ _WRITTEN = {
     "orders": r"\d+-\d+\.txt",
     "jobs": rf"jobs\.json|\.lock|\d+/(job\.sh|end\.json|{_NAME}\.(log|hosts))",
     "figures": r"(all-reduce|qmc|resnet)\.txt",
-    "generated": rf"(slower-)?{_SEED}\.(py|json)|(search|enumerated|growth|costs)-[\w-]*\d\.json",
+    "generated": rf"(slower-)?{_SEED}\.(py|json)|({_TALLIES})-[\w-]*\d\.json",
     "explain": r"causes\.json|\w*_[0-9a-f]{8}\.(py|diff)|\.work/.*",
     "tickets": r"[0-9a-f]{16}\.(md|txt)|reproduce-[0-9a-f]{8}\.py",
     "installed": _ANYTHING,
     "installed-reference": _ANYTHING,
     ".kept-stacks": _ANYTHING,
     CACHES: _ANYTHING,
+    TRIALS: _ANYTHING,
+    EARLIER: r"\d+-[\w.-]+",
     "ranks": _ANYTHING,
 }
 """Each name at the top of the folder, and for a folder, a pattern for the paths inside it."""
 OLD = "old"
 """In an upgrade's folder, the folder of the old stack's run."""
-_SCRATCH = ("installed", "installed-reference", ".kept-stacks", CACHES, "explain/.work")
+_SCRATCH = ("installed", "installed-reference", ".kept-stacks", CACHES, TRIALS, "explain/.work")
 """Only a run that is under way, or was killed, has these."""
 _LOCK_OR_DRAFT = re.compile(r"\.lock|\..+\.(lock|tmp|[0-9a-f]{8})")
 

@@ -255,6 +255,36 @@ class BudgetAdded(Record, tag="budget"):
     seconds: float
 
 
+class LimitSet(Record, tag="limit"):
+    """From here on the run has so many seconds, which end at this `time.time`."""
+
+    seconds: float
+    ends: float
+
+
+class TurnsBegun(Record, tag="turns"):
+    """All that must always run has. The rest of the limit goes to the tests that wait."""
+
+
+class Crowded(Record, tag="shared-device"):
+    """These tests ran out of memory on a shared device, and are to have it to themselves."""
+
+    tests: list[str]
+
+
+class FindingCompared(Record, tag="finding"):
+    id: str
+    result: Literal["shared", "new", "unknown"]
+    """Whether the baseline's stack, or else the reference, has the same fault."""
+    note: str
+
+
+class ReplayWanted(Record, tag="replay"):
+    """A finding that both stacks share is excused only if earlier programs still pass."""
+
+    why: str
+
+
 class TimeElapsed(Record, tag="elapsed"):
     seconds: float
 

@@ -100,6 +100,8 @@ class Case:
     """It is a known failure only by the list that comes with the harness."""
     waiting: Turn | None = None
     """It is `not-run` only because it waits for its turn. Its duration is that of its last."""
+    after_others: bool = False
+    """It fails only after the tests that came before it."""
     undecided: bool = False
     """It is a finding that nothing shows to be new, so it cannot fail the run."""
 
@@ -403,6 +405,8 @@ class Run:
     suites: list[SuiteRecord] = field(default_factory=list)
     tier_timing: Cost | None = None
     """The verdict on the geometric mean of its benchmarks, if several were compared."""
+    app_primitives: list[str] = field(default_factory=list)
+    """The primitives that its applications compiled."""
     share: Share | None = None
     """How much of its tests it ran, if some wait for their turn."""
     benchmarks: list[Benchmark]

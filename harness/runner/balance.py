@@ -5,8 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
+from harness.config.plan import Suite
 from harness.history.store import ANY_PURPOSE, History, Query
-from harness.shared.ids import file_of
+from harness.shared.ids import file_of, own_or_enclosing
 
 # A piece is a worker's share of what is left, divided by this, so pieces shrink toward the end.
 PIECES_OF_THE_REST = 2
@@ -22,13 +23,29 @@ PARTIAL_RUNS_READ = 3
 class Durations:
     """The seconds that each test is expected to take. An unknown one counts as average."""
 
-    def __init__(self, past: Mapping[str, float]) -> None:
-        self._past = past
+    def __init__(self, past: Mapping[str, float], partial: Collection[str] = ()) -> None:
+        """`partial` names the suites of which some tests have never run."""
+        self._past, self._partial = past, partial
         self.known = bool(past)
         self._usual = (past and fmean(past.values())) or 1.0
+        self._suites: dict[tuple[str, tuple[str, ...]], float] = {}
         self._files: dict[str, float] = defaultdict(float)
         for test, seconds in past.items():
             self._files[file_of(test)] += seconds
+
+    def of_test(self, test: str, unknown: float) -> float:
+        return self._past.get(test, unknown)
+
+    def of_suite(self, suite: Suite) -> float:
+        """The time of those of its tests that have run before."""
+        if (key := (suite.name, suite.scopes)) not in self._suites:
+            scopes = dict.fromkeys(suite.scopes, True)
+            own = (s for test, s in self._past.items() if own_or_enclosing(test, scopes))
+            self._suites[key] = sum(own)
+        return self._suites[key]
+
+    def is_partial(self, suite: Suite) -> bool:
+        return suite.name in self._partial and not suite.scopes[1:] and "::" not in suite.scopes[0]
 
     def of_tests(self, tests: Sequence[str]) -> float:
         return sum(self._past.get(test, self._usual) for test in tests)
@@ -74,6 +91,9 @@ def past_durations(store: History, query: Query, suites: Collection[str]) -> Dur
         if not whole and (parts := parts + 1) > PARTIAL_RUNS_READ:
             continue
         for _, run in store.load([past]):
-            seconds = {c.id: c.duration for c in run.cases if c.outcome != "not-run"} | seconds
+            timed = (c for c in run.cases if c.outcome != "not-run" or (c.waiting and c.duration))
+            seconds = {case.id: case.duration for case in timed} | seconds
+            if run.share and not run.share.never_run:
+                whole = {suite.name for suite in run.suites if not suite.names_files}
             wanted -= whole
-    return Durations(seconds)
+    return Durations(seconds, wanted)

@@ -23,12 +23,12 @@ def wants_more_devices(attempt: Attempt) -> bool:
 
 
 def uncovered(
-    state: RunState, stack: Fingerprint, with_ranks: set[str]
+    state: RunState, stack: Fingerprint, with_ranks: set[str], had: int
 ) -> records.Gap | records.Note | None:
     """What to say of the tests that had too few devices, if any did.
 
-    On a lone accelerator that is a gap: nothing has been exchanged at all. The suites
-    `with_ranks` may have had the devices of other nodes.
+    That is a gap only on a machine that once `had` more devices. The suites `with_ranks` may have
+    had those of other nodes.
     """
     alone = stack.backend != "cpu" and len(stack.devices) == 1
     skipped = idle = 0
@@ -37,12 +37,15 @@ def uncovered(
             skipped += wants_more_devices(case.attempts[-1])
             marked = case.kind == "exclusive" and case.suite not in with_ranks
             idle += alone and marked and case.attempts[-1].outcome == "passed"
-    if alone and skipped + idle:
-        return records.Gap(
+    if not skipped + idle:
+        return None
+    text = f"Not covered: {count(skipped, 'test')} skipped for too few devices."
+    if alone:
+        text = (
             f"Communication between devices is not covered: {count(skipped + idle, 'test')} for "
-            "several devices had only one.",
-            "the cases in results.json",
+            "several devices had only one."
         )
-    if skipped:
-        return records.Note(f"Not covered: {count(skipped, 'test')} skipped for too few devices.")
-    return None
+    if had > len(stack.devices) and not stack.on_cpu:
+        text += f" This machine has had {had}."
+        return records.Gap(text, "the cases in results.json", "several devices")
+    return records.Note(text)

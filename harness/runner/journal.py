@@ -2,6 +2,7 @@
 
 import json
 import logging
+import time
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -65,6 +66,11 @@ class Journal:
             while data:
                 data = data[self._file.write(data) :]
         self.state.apply(record)
+
+    def set_limit(self, seconds: float | None) -> None:
+        """Give the run so many seconds from now, if it has a limit."""
+        if seconds:
+            self.add(records.LimitSet(seconds, time.time() + seconds))
 
     def withdraw_unchecked(self) -> None:
         """After a job was cut off, let the tests that failed in its last workers run again."""

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, cast
 
 from harness.backends import backend_of
@@ -20,6 +20,8 @@ from harness.util.errors import StackError
 
 NODE_VARIABLE = "HARNESS_NODE"
 """On a cluster this is part of each mask, so that a mask names one device of the whole run."""
+MAX_ON_A_DEVICE = 26
+"""The most workers that share one GPU, as in JAX's own CI on an H100."""
 
 
 def device_masks(stack: Fingerprint, env: Mapping[str, str], jobs: int) -> list[dict[str, str]]:
@@ -87,6 +89,16 @@ class Slot:
     mask: dict[str, str]
     prefix: tuple[str, ...] = ()
     """The start of its command, which binds it to a part of the node."""
+    shared: bool = False
+    """Other slots have the same GPU."""
+
+
+def with_sharing(slots: list[Slot], wanted: int, stack: Fingerprint) -> list[Slot]:
+    """Repeat the slots of whole devices until there are enough, if those can be shared."""
+    if wanted <= len(slots) or stack.on_cpu or backend_of(stack).why_not_shared(stack):
+        return slots
+    count = min(wanted, MAX_ON_A_DEVICE * len(slots))
+    return [replace(slots[number % len(slots)], shared=True) for number in range(count)]
 
 
 class Machine:
@@ -103,7 +115,8 @@ class Machine:
     def slots(self, context: WorkerContext) -> list[Slot]:
         """One for each worker that may run at once."""
         masks = device_masks(context.fingerprint, context.stack.env, context.request.jobs)
-        return [Slot(self.home.node, mask) for mask in masks]
+        slots = [Slot(self.home.node, mask) for mask in masks]
+        return with_sharing(slots, context.request.jobs, context.fingerprint)
 
     def whole_nodes(self) -> list[Slot]:
         """One for each node, with all its devices. The first does all the timing."""

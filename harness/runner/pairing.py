@@ -2,7 +2,6 @@
 
 import os
 import random
-import re
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -20,15 +19,13 @@ from harness.runner.forking import SERVICE_SECONDS
 from harness.runner.interleaving import PairResult, PairSpec
 from harness.runner.journal import Journal
 from harness.runner.nodes import NodeLostError, Slot
-from harness.runner.recorder import Recorder
+from harness.runner.recorder import OUT_OF_MEMORY, Recorder
 from harness.runner.references import Reference, ReferenceReader
 from harness.runner.supervisor import POLL_SECONDS, Supervisor, sample_placement
 from harness.runner.tasks import Task, starting_groups
 from harness.runner.worker import Placement, WorkerContext, WorkerSpec
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.messages import Timing
-
-_OUT_OF_MEMORY = re.compile(r"RESOURCE_EXHAUSTED|OUT_OF_(DEVICE_)?MEMORY|[Oo]ut of memory")
 
 
 @dataclass(frozen=True)
@@ -90,7 +87,7 @@ class Pairing:
                 self._expect(task, reference, places)
                 recorders.append(recorder := self.supervisor.start(task, slot, places[0]))
                 stack.callback(recorder.worker.close)
-                recorder.excuses = _OUT_OF_MEMORY if places[0].sharing else None
+                recorder.excuses = OUT_OF_MEMORY if places[0].sharing else None
                 reader = self._start_reference(folder, task, reference, places[1], stack)
 
                 def read() -> None:
@@ -118,7 +115,9 @@ class Pairing:
             live = places[0].interleaved
             record = _record(name, measure, recorder, timing, pair_spec, result, live)
             if isinstance(record, records.PairTimed):
-                record = replace(record, pair=replace(record.pair, shared_servers=shared, queue=queue))
+                record = replace(
+                    record, pair=replace(record.pair, shared_servers=shared, queue=queue)
+                )
             if record:
                 self.journal.add(record)
 

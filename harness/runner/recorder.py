@@ -7,7 +7,8 @@ the task will be tried in smaller pieces.
 import functools
 import hashlib
 import re
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 
 from harness.analysis.causes import is_disk_error
 from harness.results import records
@@ -38,10 +39,14 @@ from harness.shared.messages import (
     Timing,
 )
 from harness.shared.signature import last_error
+from harness.util import formatting
 from harness.util.errors import DiskFullError, InputError, StackError
 from harness.util.files import require_space, writing
 from harness.util.processes import describe_exit
 
+OUT_OF_MEMORY = re.compile(
+    r"RESOURCE_EXHAUSTED|OUT_OF_(DEVICE_)?MEMORY|[Oo]ut of memory|_ALLOC_FAILED"
+)
 _CANNOT_FLUSH = 120
 """Python's exit code when it cannot write the last of its output."""
 _FATAL = re.compile(r"^F\d{4} .*?\] (.*)|^\d{4}-\S+ \S+ F .*?\] (.*)|^(terminate called.*)", re.M)
@@ -66,6 +71,7 @@ class Recorder:
         self._stack = context.stack.name
         self._collecting = ""
         self._running = ""
+        self._since = time.monotonic()
         self._offset = 0
         self._collected: list[str] | None = None
         self._recorded: set[str] = set()
@@ -81,6 +87,7 @@ class Recorder:
             match event:
                 case CaseStarted():
                     self._running, self._offset, self._failed_already = event.id, event.offset, ""
+                    self._since = time.monotonic()
                 case Covering(operation, dtypes):
                     self._journal.add(records.CaseCovers(self._running, operation, dtypes))
                 case PhaseFailed(message):
@@ -95,6 +102,7 @@ class Recorder:
                     self._offset = event.offset
                 case Collecting():
                     self._collecting, self._offset = event.id, event.offset
+                    self._since = time.monotonic()
                 case Collected(tests, files):
                     self._record_collected(tests, files)
                 case Compiled(primitives):
@@ -107,6 +115,17 @@ class Recorder:
                     self._stopping, self.suspicious = event, True
                 case SessionEnded():
                     self._ended = event
+
+    def cut_off(self, looks_hung: Callable[[str, float], bool]) -> None:
+        """The run's time is up. A test or file that seems to hang must not pass for waiting."""
+        self.read()
+        name = self._running or ("" if self._collected is not None else self._collecting)
+        seconds = round(time.monotonic() - self._since, 3)
+        if name and looks_hung(name, seconds) and (self._running or self._add_file(name)):
+            message = (
+                f"It had been running for {formatting.duration(seconds)} when the time ran out."
+            )
+            self._record(name, "not-run", message, self.worker.output(self._offset), seconds)
 
     def finish(self, code: int) -> None:
         """Give an outcome to whatever the worker was doing when it ended with this exit code."""

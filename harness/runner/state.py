@@ -7,6 +7,7 @@ from harness.gate.evidence import Evidence, sample_of
 from harness.results import records
 from harness.results.kept import KeptStack, NotKept
 from harness.results.records import Attempt, StackRole
+from harness.runner.time_limit import TimeLimit
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.ids import within
 from harness.shared.messages import CaseKind
@@ -21,6 +22,8 @@ class CaseState:
     suite: str
     kind: CaseKind
     attempts: list[Attempt] = field(default_factory=list)
+    crowded: bool = False
+    """It needs its device to itself."""
 
     @property
     def only_early(self) -> bool:
@@ -62,7 +65,11 @@ class RunState:
         self.gaps: dict[str, str] = {}
         """What is lacking in the evidence, and the first log that shows it."""
         self.unchecked_subjects: dict[str, None] = {}
-        self.budget_spent = self.elapsed = 0.0
+        self.limit: TimeLimit | None = None
+        self.turns_begun = False
+        self.compared: dict[str, records.FindingCompared] = {}
+        self.replay: records.ReplayWanted | None = None
+        self.budget_spent = self.measuring_seconds = self.elapsed = 0.0
         self._raised_budget: float | None = None
         self.done = self.failures = 0
 
@@ -146,10 +153,22 @@ class RunState:
                 self.evidence[name].out_of_memory = True
             case records.TimeSpent(seconds, again, measure, tests):
                 self.budget_spent += seconds if again else 0
+                self.measuring_seconds += seconds
                 for name in tests:
                     self.evidence[name].seconds[measure] = seconds / len(tests)
             case records.BudgetAdded(seconds):
                 self._raised_budget = self.budget_spent + seconds
+            case records.LimitSet(seconds, ends):
+                self.limit, self.turns_begun = TimeLimit(seconds, ends), False
+            case records.TurnsBegun():
+                self.turns_begun = True
+            case records.Crowded(tests):
+                for name in tests:
+                    self.cases[name].crowded = True
+            case records.FindingCompared(name):
+                self.compared[name] = record
+            case records.ReplayWanted():
+                self.replay = record
             case records.TimeElapsed(seconds):
                 self.elapsed += seconds
             case records.Note(text):

@@ -1,4 +1,4 @@
-"""Runs tasks on the run's devices, one worker to a device."""
+"""Runs tasks on the run's devices."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -10,14 +10,16 @@ from harness.results.records import Stage
 from harness.runner.journal import Journal
 from harness.runner.nodes import NODE_VARIABLE, Machine, Node, NodeLostError, Slot
 from harness.runner.ranks import layout_file
-from harness.runner.recorder import Recorder
+from harness.runner.recorder import OUT_OF_MEMORY, Recorder
+from harness.runner.rota import Rota
 from harness.runner.state import RunState
 from harness.runner.tasks import Task
-from harness.runner.worker import Placement, WorkerContext, WorkerSpec
+from harness.runner.worker import NO_PREALLOCATION, Placement, WorkerContext, WorkerSpec
 from harness.shared.ids import file_of, within
 from harness.shared.rounds import Sampling
 from harness.util.errors import StackError
 from harness.util.files import writing
+from harness.util.interrupts import TimeIsUp
 
 POLL_SECONDS = 0.02
 
@@ -49,15 +51,27 @@ class Supervisor:
         journal: Journal,
         show: Callable[..., None],
         machine: Machine,
+        rota: Rota,
     ) -> None:
         self._context = context
         self._journal = journal
-        self.show = show
-        """Told often what the run is doing, and in which test."""
+        self._show = show
+        self._last = rota.last
         self._present_at_a_loss: set[str] = set()
         self._withdrawn = False
         self.machine = machine
         self._earlier_failures = journal.state.failures
+
+    def show(self, activity: str, test: str = "") -> None:
+        """To be told often what the run is doing. Raises TimeIsUp once it has no time left."""
+        state = self._journal.state
+        if state.limit and state.limit.left(len(state.cases) + len(self._last)) <= 0:
+            raise TimeIsUp(orderly=True)
+        self._show(activity, test)
+
+    def _looks_hung(self, name: str, seconds: float) -> bool:
+        limit, last = self._journal.state.limit, self._last.get(name)
+        return limit is not None and limit.looks_hung(seconds, last.seconds if last else 0.0)
 
     def _stop_if_failed(self) -> None:
         """Under `-x`, raise StackError once a test has failed that is not known to."""
@@ -109,6 +123,7 @@ class Supervisor:
                     for slot in slots:
                         if slot not in running and (task := _take(queue, slot.mask, masks)):
                             recorder = self.start(task, slot, self._placement(task, slot))
+                            recorder.excuses = OUT_OF_MEMORY if slot.shared else None
                             running[slot] = _RunningWorker(recorder, used or [slot])
                     time.sleep(POLL_SECONDS)
                     for slot, busy in list(running.items()):
@@ -118,13 +133,17 @@ class Supervisor:
                     hit = [s for s, b in running.items() if lost.node in (u.node for u in b.used)]
                     self.lose(lost, [running.pop(slot).recorder for slot in hit])
                     slots = [slot for slot in slots if slot.node is not lost.node]
+        except TimeIsUp as error:
+            for busy in running.values() if error.orderly else ():
+                busy.recorder.cut_off(self._looks_hung)
+            raise
         finally:
             for busy in running.values():
                 busy.recorder.worker.close()
 
     def _placement(self, task: Task, slot: Slot) -> Placement:
         if not (task.timed and task.tests):
-            return Placement(prefix=slot.prefix)
+            return Placement(prefix=slot.prefix, sharing=slot.shared)
         context = self._context
         listing = context.keeping and task.stage == Stage.FIRST
         return replace(
@@ -182,8 +201,17 @@ class Supervisor:
     ) -> list[tuple[Slot, Future[str]]]:
         recorder.worker.kill()
         recorder.finish(code)
-        suspects = used if recorder.suspicious else []
-        return [(slot, slot.node.check(self._context, slot.mask)) for slot in suspects]
+        if recorder.excused and any(slot.shared for slot in used):
+            self._journal.add(records.Crowded(sorted(recorder.excused)))
+        return [
+            (
+                slot,
+                slot.node.check(
+                    self._context, slot.mask | (NO_PREALLOCATION if slot.shared else {})
+                ),
+            )
+            for slot in (used if recorder.suspicious else [])
+        ]
 
     def _end_checks(self, recorder: Recorder, checks: list[tuple[Slot, Future[str]]]) -> None:
         for slot, check in checks:

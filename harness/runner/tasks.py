@@ -8,10 +8,12 @@ from harness.analysis.grouping import group_by_error
 from harness.analysis.known import KnownFailures
 from harness.analysis.missing import missing_call
 from harness.config.plan import Suite
+from harness.config.searches import Searches
 from harness.results.records import Attempt, Stage
 from harness.runner.balance import Durations, divide
 from harness.runner.device_needs import wants_more_devices
 from harness.runner.outcomes import case_status
+from harness.runner.rota import Rota
 from harness.runner.state import CaseState, RunState
 from harness.shared.ids import file_of, within
 from harness.shared.messages import CaseKind
@@ -60,6 +62,7 @@ class TaskPlanner:
     """The tests that failed lately, which get an early process besides their turn."""
     masked: bool = False
     """Whether a worker sees only one of its node's devices, unless its task is exclusive."""
+    rota: Rota = field(default_factory=lambda: Rota({}, Searches([])))
 
     def next_tasks(self, state: RunState) -> list[Task]:
         """Tasks that do not depend on one another. None are left once every outcome is final."""
@@ -71,7 +74,7 @@ class TaskPlanner:
             return tasks
         waiting = defaultdict(list)
         for case in state.cases.values():
-            if case.suite in self.suites:
+            if case.suite in self.suites and not self.rota.holds_back(case, state):
                 waiting[case_status(case, state, self.known).needs].append(case)
         return (
             list(self._first_runs(waiting[Stage.FIRST], state))
@@ -118,6 +121,7 @@ class TaskPlanner:
         for name, suite in self.suites.items():
             for group in starting_groups(suite, state):
                 paths = [path for path in group if (name, path) not in state.discovered]
+                paths = [path for path in paths if not self.rota.holds_back_file(name, path, state)]
                 for part in ([path] for path in paths) if name in state.split_suites else [paths]:
                     if part and suite.settings.split and suite.path_of(part[0]).is_dir():
                         yield Task(name, part, list_files=True)
@@ -128,7 +132,7 @@ class TaskPlanner:
         """The kinds of test that a discovery may run, where none of them can have run before."""
         others = [scope for s in self.suites.values() if s is not suite for scope in s.scopes]
         shared = any(within(a, b) or within(b, a) for a in paths for b in others)
-        if shared or not state.reopened.isdisjoint(paths):
+        if shared or not state.reopened.isdisjoint(paths) or self.rota.governs(suite.name):
             return ()
         if self.workers == 1:
             return ("test", "exclusive")
@@ -210,14 +214,14 @@ class TaskPlanner:
 
     def _exclusive(self, case: CaseState) -> bool:
         marked = case.kind == "exclusive" and self.workers > 1
-        return case.kind == "benchmark" or marked or self._was_masked_out(case)
+        return case.kind == "benchmark" or marked or case.crowded or self._was_masked_out(case)
 
     def _task(self, cases: list[CaseState], stage: Stage) -> Task:
         tests = [case.id for case in cases]
         files = list(dict.fromkeys(map(file_of, tests)))
         first = cases[0]
-        timed = first.kind == "benchmark"
-        return Task(first.suite, files, stage, tests, exclusive=self._exclusive(first), timed=timed)
+        timed, exclusive = first.kind == "benchmark", any(map(self._exclusive, cases))
+        return Task(first.suite, files, stage, tests, exclusive=exclusive, timed=timed)
 
 
 def starting_groups(suite: Suite, state: RunState) -> list[list[str]]:

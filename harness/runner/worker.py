@@ -52,6 +52,8 @@ DUMP_SECONDS = 0.5
 MAX_LOG_BYTES = 256 << 10
 LEFT_OUT = "left-out.json"
 """In the folder of an upgrade's old stack: the tests that it need not run."""
+NO_PREALLOCATION = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+"""Without it, a process takes three quarters of a GPU at first use."""
 
 _WITHIN_A_STEP = (Covering, PhaseFailed, Imported, CaseAdded)
 
@@ -163,8 +165,8 @@ class LocalWorker:
             pipe.unlink(missing_ok=True)
             os.mkfifo(pipe)
         cwd, env = context.cwd_of(suite), worker_environment(suite, context, spec.mask)
-        if place.sharing:  # a process otherwise takes three quarters of the GPU at first use
-            env["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        if place.sharing:
+            env |= NO_PREALLOCATION
         late = {"XLA_FLAGS": f"{env.get('XLA_FLAGS', '')} {place.xla_flags}".strip()}
         env |= (late := late if place.xla_flags else {})
         with writing(folder / "task.json"):
@@ -367,7 +369,7 @@ def worker_environment(
         **context.stack.env,
         "HARNESS_RUN": str(context.folder),
         "HARNESS_DRAW": str(context.request.draw),
-        "HARNESS_OLD_STACK": context.request.against if context.request.role == "upgrade" else "",
+        "HARNESS_OLD_STACK": context.request.against or ("baseline" if context.gated else ""),
         "HARNESS_KEEP": str(context.kept / suite.name),
         **suite.settings.env,
         **platform_env(context.fingerprint, context.stack.env),

@@ -31,8 +31,17 @@ CaseKind = Literal["test", "exclusive", "isolated", "benchmark", "file", "exit"]
 """An `exclusive` test needs every device, and an `isolated` one a process of its own. A `file` is
 one that could not be collected. An `exit` is a failure of a suite's process outside any test."""
 Outcome = Literal[
-    "passed", "failed", "crashed", "timeout", "flaky", "skipped", "known-failure", "not-run"
+    "passed",
+    "failed",
+    "crashed",
+    "timeout",
+    "flaky",
+    "skipped",
+    "known-failure",
+    "not-run",
+    "existing",
 ]
+"""No worker reports `existing`: a finding that the baseline's stack shares."""
 
 
 @dataclass(frozen=True)

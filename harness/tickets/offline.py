@@ -16,7 +16,7 @@ from harness.util.files import write_text
 
 def contents_of(run: Run, folder: Path, jira: JiraConfig) -> tuple[list[Cause], list[Content]]:
     """The causes that get a ticket, and what each says."""
-    found = merge_causes(find_causes(run, folder), {}, {})
+    found = merge_causes(find_causes(run, folder, existing=jira.existing), {}, {})
     causes = parent_of(found, run) + cap(found, found, jira.max_new, run.stack.backend)
     return causes, describe(causes, run, folder, {}, {}, scripts=jira.attach_scripts)
 

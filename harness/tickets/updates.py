@@ -35,7 +35,9 @@ def enter(ledger: Ledger, run: Run, folder: Path, jira: JiraConfig) -> EnteredRu
     """Update the ledger from a run, and queue its ticket updates. Repeating it changes nothing."""
     stamp = stamp_of(run, folder)
     series, unmerged = scrub(" ".join(map(str, run.series))), run.purpose == "pull request"
-    found = _merged_as_before(find_causes(run, folder), ledger, run.stack.backend)
+    found = _merged_as_before(
+        find_causes(run, folder, existing=jira.existing), ledger, run.stack.backend
+    )
     parents = parent_of(found, run)
     causes = parents + _capped(ledger, found, run.stack.backend, stamp, jira.max_new)
     entered = EnteredRun(causes, late=stamp < _latest_filed(ledger, series, run))

@@ -1,8 +1,10 @@
 """The second step of a run: runs the tests, retries failures, and measures the benchmarks."""
 
 import json
+import math
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import dataclass, replace
 
 from harness.history.recent_failures import failed_lately
 from harness.history.store import History, Query
@@ -11,16 +13,28 @@ from harness.runner.balance import Durations, past_durations
 from harness.runner.device_needs import uncovered
 from harness.runner.journal import Journal
 from harness.runner.measuring import Measurer
-from harness.runner.nodes import Machine
-from harness.runner.pairing import Pairing
+from harness.runner.nodes import MAX_ON_A_DEVICE, Machine
+from harness.runner.pairing import Pairing, why_in_turn
+from harness.runner.rota import Rota
 from harness.runner.supervisor import Supervisor
 from harness.runner.tasks import TaskPlanner
+from harness.runner.time_limit import TimeLimit
 from harness.runner.worker import WorkerContext
 from harness.shared.run_first import RUN_FIRST
 from harness.util.files import write_text
+from harness.util.interrupts import TimeIsUp, set_alarm
+from harness.workflows.findings import FindingJudge
 from harness.workflows.inputs import Inputs
 from harness.workflows.kept import keep_stack
 from harness.workflows.prepare import Prepared
+
+BATCHES = 8
+"""Under a limit, tests run in about so many batches, after each of which failures are retried."""
+MIN_BATCH_SECONDS = 20
+SEARCH_SHARE = 2 / 3
+"""A search starts only in this much of the limit, so that what it finds can still be judged."""
+EXPLAIN_SHARE = 0.1
+"""What a run with failures leaves of its limit, at most, for explaining them."""
 
 
 def execute(
@@ -32,17 +46,98 @@ def execute(
 ) -> None:
     """Run workers until every outcome is final, and the gate has decided or spent its budget.
 
-    All that they report goes to the journal. Raises StackError when the last device is lost.
+    All that they report goes to the journal. Raises StackError when the last device is lost, and
+    TimeIsUp if the run's limit cuts into what must always run.
     """
     context, gate = prepared.candidate, prepared.criteria.gate
-    supervisor = Supervisor(context, journal, show, machine)
-    workers, jobs = len(machine.slots(context)), inputs.request.jobs
+    rota, history = prepared.criteria.rota(), History.of(inputs.request, journal.folder)
+    supervisor = Supervisor(context, journal, show, machine, rota)
+    planner = _planner(inputs, prepared, journal, len(machine.slots(context)), history)
+    pairing = Pairing(supervisor, context, journal, gate)
+    references, limit = prepared.references, journal.state.limit
+    measurer = Measurer(gate, journal, planner, supervisor, pairing, references, 0, inputs.quota)
+    findings = FindingJudge(inputs, prepared, journal, supervisor.show)
+    work = _Work(journal, planner, supervisor, measurer, findings)
+    with closing(machine.local.servers), closing(findings):
+        first = next(iter(references.kept_source.values()), references.against)
+        if first and first.context.suites:
+            pairing.expect(next(iter(first.context.suites)), first)
+        work.run_tests()
+        for suite in context.suites.values():
+            # To collect a split suite twice would take too long.
+            if references.against and not suite.settings.split:
+                found = pairing.benchmarks_of(references.against, suite)
+                journal.add(records.ReferenceCollected(found))
+        work.finish(0 if limit else inputs.budget)
+        if limit:
+            journal.add(records.TurnsBegun())
+            try:
+                _take_turns(inputs, work, rota, limit)
+            except TimeIsUp as error:
+                if not error.orderly:
+                    raise
+    stack = context.fingerprint
+    with_ranks = {name for name, suite in context.suites.items() if suite.settings.ranks}
+    earlier = (past.head.stack for past in history.find(Query(stack.backend, stack.hardware)))
+    had = max((len(old.devices) for old in earlier if old.host == stack.host), default=0)
+    if lack := uncovered(journal.state, stack, with_ranks, had):
+        journal.add(lack)
+    if context.keeping:
+        keep_stack(inputs, context, journal, show)
+
+
+@dataclass(frozen=True)
+class _Work:
+    journal: Journal
+    planner: TaskPlanner
+    supervisor: Supervisor
+    measurer: Measurer
+    findings: FindingJudge
+
+    def run_tests(self) -> None:
+        while tasks := self.planner.next_tasks(self.journal.state):
+            self.supervisor.run(tasks)
+
+    def finish(self, budget: float) -> None:
+        """Give all that does not wait its verdict, measuring again for `budget` seconds in all."""
+        measurer = replace(self.measurer, budget=budget)
+        self.run_tests()
+        while measurer.measure_once_more():
+            self.run_tests()
+        self.findings.compare_new()
+        self.findings.plan_replay()
+        self.run_tests()
+
+
+def _take_turns(inputs: Inputs, work: _Work, rota: Rota, limit: TimeLimit) -> None:
+    """Spend what is left of the limit: up to half on timings in doubt, then on waiting tests."""
+    state, explain = work.journal.state, inputs.config.explain
+    work.finish(min(inputs.budget, state.budget_spent + limit.left() / 2))
+    while True:
+        set_alarm(limit.alarm(cases := len(state.cases) + len(rota.last)))
+        left = limit.left(cases)
+        if state.failures and inputs.request.explain:
+            left -= min(explain.budget, EXPLAIN_SHARE * limit.seconds)
+        batch = min(max(limit.seconds / BATCHES, MIN_BATCH_SECONDS), math.ceil(left))
+        searching = left > (1 - SEARCH_SHARE) * limit.seconds
+        if left <= 0 or not rota.admit(state, batch * work.planner.workers, searching=searching):
+            break
+        work.finish(0)
+    work.finish(inputs.budget)
+
+
+def _planner(
+    inputs: Inputs, prepared: Prepared, journal: Journal, workers: int, history: History
+) -> TaskPlanner:
+    context, gate = prepared.candidate, prepared.criteria.gate
+    stack, jobs = context.fingerprint, inputs.request.jobs
     if workers < jobs:
-        journal.add(records.Note(f"--jobs {jobs} became {workers}, one to a device."))
-    stack, store = context.fingerprint, History.of(inputs.request, journal.folder)
+        why = why_in_turn(stack) or f"a device takes at most {MAX_ON_A_DEVICE}"
+        journal.add(records.Note(f"--jobs {jobs} became {workers}: {why}."))
     query = Query(stack.backend)
-    durations = past_durations(store, query, context.suites) if workers > 1 else Durations({})
-    failed = failed_lately(store, query, _reorderable(context))
+    durations = past_durations(history, query, context.suites) if workers > 1 else Durations({})
+    # Under a limit they come first anyway.
+    failed = [] if journal.state.limit else failed_lately(history, query, _reorderable(context))
     if failed:
         write_text(journal.folder / RUN_FIRST, json.dumps(failed))
 
@@ -50,33 +145,16 @@ def execute(
         return gate.first_pair(name, journal.state.evidence[name]) is not None
 
     masked = workers > 1 and stack.backend != "cpu" and len(stack.devices) > 1
-    planner = TaskPlanner(
-        context.suites, context.known, workers, starts_paired, durations, frozenset(failed), masked
+    return TaskPlanner(
+        context.suites,
+        context.known,
+        workers,
+        starts_paired,
+        durations,
+        frozenset(failed),
+        masked,
+        prepared.criteria.rota(),
     )
-    pairing = Pairing(supervisor, context, journal, gate)
-    references, budget = prepared.references, inputs.budget
-    measurer = Measurer(
-        gate, journal, planner, supervisor, pairing, references, budget, inputs.quota
-    )
-    with closing(machine.local.servers):
-        first = next(iter(references.kept_source.values()), references.against)
-        if first and first.context.suites:
-            pairing.expect(next(iter(first.context.suites)), first)
-        while tasks := planner.next_tasks(journal.state):
-            supervisor.run(tasks)
-        for suite in context.suites.values():
-            # To collect a split suite twice would take too long.
-            if references.against and not suite.settings.split:
-                found = pairing.benchmarks_of(references.against, suite)
-                journal.add(records.ReferenceCollected(found))
-        while measurer.measure_once_more():
-            while tasks := planner.next_tasks(journal.state):
-                supervisor.run(tasks)
-    with_ranks = {name for name, suite in context.suites.items() if suite.settings.ranks}
-    if lack := uncovered(journal.state, stack, with_ranks):
-        journal.add(lack)
-    if context.keeping:
-        keep_stack(inputs, context, journal, show)
 
 
 def _reorderable(context: WorkerContext) -> set[str]:

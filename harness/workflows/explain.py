@@ -22,6 +22,7 @@ from harness.results.run import FAILING, Benchmark, Case, Run
 from harness.runner.forking import ForkServers
 from harness.runner.journal import Journal
 from harness.runner.nodes import Machine
+from harness.runner.time_limit import TimeLimit
 from harness.runner.worker import WorkerContext
 from harness.shared.ids import exit_id, within
 from harness.stack.store import hide_from_pytest
@@ -43,6 +44,8 @@ log = logging.getLogger(__name__)
 
 MIN_SHARE_SECONDS = 180
 """Each case may take this much of the budget, or more if that leaves as much for the others."""
+MIN_SECONDS = 10
+"""With less of a run's limit left, explaining is not begun."""
 MAX_AUTOMATIC = 3
 """How many cases of each cause are explained unasked."""
 
@@ -54,9 +57,13 @@ def with_explaining(inputs: Inputs, wanted: bool) -> Inputs:
     return replace(inputs, request=replace(inputs.request, explain=explain))
 
 
-def explain_new_faults(run: Run, folder: Path, most_seconds: float | None = None) -> Run:
+def explain_new_faults(
+    run: Run, folder: Path, most_seconds: float | None = None, limit: TimeLimit | None = None
+) -> Run:
     """If the run asks for it, explain what is new in it. Whatever happens, its verdict stays."""
     if not run.request.explain or run.stopped or run.verdict == "pass":
+        return run
+    if limit and limit.left(len(run.cases)) < MIN_SECONDS:
         return run
     try:
         before = _faulty_before(run, folder)
@@ -67,7 +74,10 @@ def explain_new_faults(run: Run, folder: Path, most_seconds: float | None = None
         budget = min(
             config.explain.budget, config.explain.budget if most_seconds is None else most_seconds
         )
-        return explain(run, folder, faults, budget, config) if faults and budget > 0 else run
+        if limit:
+            budget = min(budget, limit.left(len(run.cases)))
+        alarm = limit.alarm(len(run.cases)) if limit else None
+        return explain(run, folder, faults, budget, config, alarm) if faults and budget > 0 else run
     except KeyboardInterrupt:
         return with_saved_causes(run, folder)
     except Exception as error:
@@ -108,14 +118,21 @@ def named_faults(run: Run, names: Sequence[str]) -> list[Fault]:
     return list(found.values())
 
 
-def explain(run: Run, folder: Path, faults: Sequence[Fault], budget: float, config: Config) -> Run:
+def explain(
+    run: Run,
+    folder: Path,
+    faults: Sequence[Fault],
+    budget: float,
+    config: Config,
+    alarm: float | None = None,
+) -> Run:
     """Explain these in order while the budget lasts, and write the run's files again.
 
     Raises InputError if this is not the run's stack, and StackError if that does not start.
     """
     deadline, explained = time.monotonic() + budget, 0
     with (
-        interruptible(),
+        interruptible(alarm=alarm),
         progress(sys.stderr) as show,
         _reopened(run, folder, config, show) as opened,
     ):

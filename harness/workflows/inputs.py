@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -33,6 +33,7 @@ from harness.history.store import History
 from harness.results.run import Request, Run, load_run
 from harness.runner.journal import Journal
 from harness.runner.measuring import Quota
+from harness.runner.rota import Rota
 from harness.shared.fingerprint import Fingerprint
 from harness.stack.derived import with_stacks
 from harness.stack.diagnosis import BackendError
@@ -40,6 +41,7 @@ from harness.stack.opening import open_stack
 from harness.stack.probing import probe
 from harness.util.errors import InputError, StackError
 from harness.util.files import shown
+from harness.workflows.turns import rota_of
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,8 @@ def read_inputs(config: Config, request: Request) -> Inputs:
     )
     config = with_stacks(config, request.stacks)
     plan = make_plan(config, request.targets, Path(request.cwd))
+    if not (request.max_time or request.samples):
+        request = replace(request, max_time=plan.max_time)
     for name in filter(None, [request.stack, request.against]):
         config.stack(name)
     if request.backend not in config.backend_names:  # it may be one that `auto` finds
@@ -115,6 +119,8 @@ class Criteria:
     size: str
     known: KnownFailures
     gate: Gate
+    rota: Callable[[], Rota]
+    """Which tests may wait. It is made when it is first needed, once the suites are staged."""
     accepted_losses: list[Acceptance]
     passes: list[Run] = field(default_factory=list)
     """The tests that the baseline lists as passing."""
@@ -144,6 +150,7 @@ def criteria_for(inputs: Inputs, stack: Fingerprint, journal: Journal) -> Criter
         request.size or inputs.plan.size("cpu" if stack.on_cpu else stack.backend),
         KnownFailures(inputs.known_failures, stack),
         replace(gate, node=node_key(stack.host), nights=functools.cache(nights)),
+        functools.cache(lambda: rota_of(inputs.request, inputs.plan, config, stack, journal)),
         load_accepted(accepted_path(hardware_path(config, stack))),
         listed_passes(passed_path(hardware_path(config, stack)), stack)
         if request.use_baseline
@@ -162,7 +169,14 @@ def criteria_from_journal(
     if "stack" not in state.stacks:
         probed = error.stack if isinstance(error, BackendError) else None
         stack = probed or Fingerprint(name=request.stack, backend=request.backend)
-        return Criteria(stack, request.size, KnownFailures([], stack), Gate(inputs.config.gate), [])
+        return Criteria(
+            stack,
+            request.size,
+            KnownFailures([], stack),
+            Gate(inputs.config.gate),
+            lambda: Rota({}, inputs.config.searches),
+            [],
+        )
     criteria = criteria_for(inputs, state.stacks["stack"], journal)
     return replace(
         criteria, gate=replace(criteria.gate, against=state.stacks.get("reference stack"))

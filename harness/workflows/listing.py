@@ -41,7 +41,7 @@ def list_cases(inputs: Inputs) -> Listing:
     ):
         context = prepare(inputs, journal, machine, show).candidate
         planner = TaskPlanner(context.suites, context.known, 1, lambda _: False)
-        supervisor = Supervisor(context, journal, show, machine)
+        supervisor = Supervisor(context, journal, show, machine, planner.rota)
         while tasks := list(filter(_discovers, planner.next_tasks(journal.state))):
             supervisor.run([replace(task, kinds=()) for task in tasks])
     state, stack = journal.state, context.fingerprint

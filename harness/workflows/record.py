@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harness.analysis.existing import with_existing
 from harness.analysis.known import KnownFailures
 from harness.analysis.mismatch import bound_for
 from harness.config.plan import Plan
@@ -51,6 +52,11 @@ def record(inputs: Inputs, criteria: Criteria, journal: Journal, stopped: str) -
     if inputs.plan.flaky_passes or state.edited:  # an edit may be why it then passed
         cases = [replace(case, outcome="flaky") if case.rate else case for case in cases]
     cases += [case for suite in suites for case in _never_collected(suite, inputs, state)]
+    rota = criteria.rota()
+    waiting = rota.waiting(state, filtered=inputs.request.is_filtered)
+    forbidden = {case.id for case in cases if case.outcome != "not-run"}
+    waiting = {name: case for name, case in waiting.items() if name not in forbidden}
+    cases = list(({case.id: case for case in cases} | waiting).values())
     evidence = timed_benchmarks(state, criteria.known)
     run = Run(
         verdict="undecided",
@@ -64,6 +70,7 @@ def record(inputs: Inputs, criteria: Criteria, journal: Journal, stopped: str) -
         size=criteria.size,
         stack=criteria.stack,
         suites=suites,
+        share=rota.share(cases, state),
         benchmarks=[],
         kept=state.kept,
         not_kept=state.not_kept,
@@ -74,7 +81,7 @@ def record(inputs: Inputs, criteria: Criteria, journal: Journal, stopped: str) -
     found += _missing_benchmarks(run, inputs.plan, criteria.gate, state, evidence)
     run = replace(run, benchmarks=[_located(benchmark, state, reproducer) for benchmark in found])
     return Unassessed(
-        run,
+        with_existing(run, state.compared, state.replay, inputs.config.searches),
         evidence,
         [f"{text} See {log}." for text, log in state.gaps.items()],
         sorted(state.edited),
@@ -113,6 +120,7 @@ def _case(case: CaseState, known: KnownFailures, journal: Journal, reproducer: R
         unconfirmed=status.needs in (Stage.FIRST, Stage.RETRY),
         other_errors=_other_errors(case, attempt, known) if status.outcome in FAILING else [],
         rate=status.rate,
+        after_others=status.after_others,
         unreviewed=status.outcome == "known-failure"
         and known.is_unreviewed(case.id, attempt.message),
         operation=covers.operation if covers else "",

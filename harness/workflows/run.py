@@ -17,12 +17,14 @@ from harness.report.progress import progress
 from harness.results import records
 from harness.results.causes_file import with_saved_causes
 from harness.results.folder import JOURNAL
-from harness.results.run import Run, load_run
+from harness.results.run import Request, Run, load_run
 from harness.runner.journal import Journal, read_request
 from harness.runner.nodes import Machine
+from harness.runner.time_limit import TimeLimit
 from harness.util.errors import DiskFullError, InputError, StackError, UnavailableError
 from harness.util.files import shown
-from harness.util.interrupts import INTERRUPTED, interruptible
+from harness.util.formatting import duration
+from harness.util.interrupts import INTERRUPTED, TimeIsUp, interruptible
 from harness.util.text import printable
 from harness.workflows.assess import assess
 from harness.workflows.execute import execute
@@ -35,11 +37,14 @@ from harness.workflows.time_left import Standing
 
 log = logging.getLogger(__name__)
 
+NEW_STACKS_SHARE = 0.7
+
 
 def run_here(inputs: Inputs, journal: Journal, machine: Machine) -> Run:
     """Prepare and execute a run, then conclude it: also after an interrupt or a dead device."""
     started, criteria, stopped = time.monotonic(), None, ""
-    with interruptible() as ignore_signals:
+    limit = journal.state.limit
+    with interruptible(alarm=limit.alarm() if limit else None) as ignore_signals:
         try:
             with (
                 scratch_for_wheels(journal.folder),
@@ -54,14 +59,27 @@ def run_here(inputs: Inputs, journal: Journal, machine: Machine) -> Run:
             ignore_signals()
             stopped = str(error)
             criteria = criteria or criteria_from_journal(inputs, journal, error)
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as error:
+            ignore_signals()
             stopped = INTERRUPTED
+            if isinstance(error, TimeIsUp):
+                stopped = "" if journal.state.turns_begun else _cut_short(journal)
             journal.reload()  # the interrupt may have fallen inside a record
-            if inputs.request.site:  # a scheduler signals the workers too
+            if (
+                inputs.request.site and stopped == INTERRUPTED
+            ):  # a scheduler signals the workers too
                 journal.withdraw_unchecked()
             criteria = criteria or criteria_from_journal(inputs, journal)
         journal.add(records.TimeElapsed(time.monotonic() - started))
         return conclude(inputs, criteria, journal, stopped)
+
+
+def _cut_short(journal: Journal) -> str:
+    assert journal.state.limit
+    return (
+        f"The limit of {duration(journal.state.limit.seconds)} cut into what must always run: "
+        "starting the stack, recent failures, applications and benchmarks. Give it more time."
+    )
 
 
 def conclude(inputs: Inputs, criteria: Criteria, journal: Journal, stopped: str = "") -> Run:
@@ -78,11 +96,12 @@ def start_run(inputs: Inputs, folder: Path) -> Run:
     made = not folder.exists()
     with _resumable(folder), closing(Journal(folder)) as journal:
         journal.begin(inputs.request)
+        journal.set_limit(_own_share(inputs.request, inputs.request.max_time))
         try:
             if not inputs.request.site:
                 return run_here(inputs, journal, Machine())
             journal.close()
-            return _run_at_site(inputs, folder)
+            return _run_at_site(inputs, folder, journal.state.limit)
         except InputError:
             # If nothing ran, the corrected command must be able to use the same folder.
             if not (journal.state.done or jobs.load_jobs(folder).jobs):
@@ -92,19 +111,33 @@ def start_run(inputs: Inputs, folder: Path) -> Run:
             raise
 
 
-def resume_run(folder: Path, budget: float | None = None) -> Run:
-    """Go on with the run in a folder as it began; with `budget`, for that much more measuring."""
+def resume_run(folder: Path, budget: float | None = None, max_time: float | None = None) -> Run:
+    """Go on with the run in a folder as it began; with `budget`, for that much more measuring.
+
+    A run with a limit gets as long again, unless `max_time` is given.
+    """
     request = read_request(folder)
-    if budget is not None:
+    seconds = _own_share(request, max_time or request.max_time)
+    attaching = bool(request.site) and any(not job.over for job in jobs.load_jobs(folder).jobs)
+    if budget is not None or (seconds and not attaching):
         with closing(Journal(folder)) as journal:
             journal.reload()
-            journal.add(records.BudgetAdded(budget))
+            journal.set_limit(seconds)
+            if budget is not None:
+                journal.add(records.BudgetAdded(budget))
     if request.site:
-        return _run_at_site(stored_inputs(request), folder, measure_more=bool(budget))
+        limit = TimeLimit.from_now(seconds)
+        return _run_at_site(stored_inputs(request), folder, limit, measure_more=bool(budget))
     with _resumable(folder), closing(Journal(folder)) as journal:
         inputs = stored_inputs(journal.reload())
         journal.add(records.Requeued())
         return run_here(inputs, journal, Machine())
+
+
+def _own_share(request: Request, seconds: float | None) -> float | None:
+    """An upgrade of live stacks leaves some of its limit to the old one."""
+    is_first_half = request.role == "upgrade" and request.against
+    return seconds * NEW_STACKS_SHARE if seconds and is_first_half else seconds
 
 
 def new_folder(inputs: Inputs, label: str = "") -> Path:
@@ -114,10 +147,14 @@ def new_folder(inputs: Inputs, label: str = "") -> Path:
     return inputs.config.reports / f"{stamp}-{label}-{uuid.uuid4().hex[:4]}"
 
 
-def _run_at_site(inputs: Inputs, folder: Path, *, measure_more: bool = False) -> Run:
+def _run_at_site(
+    inputs: Inputs, folder: Path, limit: TimeLimit | None, *, measure_more: bool = False
+) -> Run:
     """Each job calls `run_here`. If none finishes the run, it is concluded from outside."""
     follower = JobFollower(inputs.config, inputs.request, folder, _tell)
-    stopped = follower.follow(inputs.plan, inputs.expected, measure_more)
+    stopped = follower.follow(
+        inputs.plan, inputs.expected, measure_more, limit.ends if limit else None
+    )
     try:
         journal = Journal(folder, jobs.RELEASE_SECONDS)
     except InputError as error:

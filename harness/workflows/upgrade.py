@@ -16,6 +16,7 @@ from harness.results import records
 from harness.results.folder import JOURNAL, OLD
 from harness.results.run import Request, Run, load_run
 from harness.runner.journal import Journal
+from harness.runner.time_limit import TimeLimit
 from harness.runner.worker import LEFT_OUT
 from harness.stack.opening import open_stack
 from harness.stack.probing import probe
@@ -25,9 +26,11 @@ from harness.workflows.inputs import criteria_from_journal, read_inputs, stored_
 from harness.workflows.run import conclude, resume_run, start_run
 
 MAX_REUSED_RUNS = 5
+MIN_SECONDS = 120
+"""With less of the limit left, the two stacks' costs are not compared."""
 
 
-def complete_upgrade(run: Run, folder: Path) -> Run:
+def complete_upgrade(run: Run, folder: Path, limit: TimeLimit | None = None) -> Run:
     """If `run` is the new half of an upgrade of live stacks, run the old stack and assess again.
 
     If a search has measured costs on both, the new run first goes on to compare them.
@@ -35,24 +38,32 @@ def complete_upgrade(run: Run, folder: Path) -> Run:
     if run.request.role != "upgrade" or run.against is None or run.stopped:
         return run
     inputs, started = stored_inputs(run.request), time.monotonic()
+    left = max(limit.left(len(run.cases)), 1) if limit else None
     with closing(Journal(folder)) as journal:
         if (folder / OLD / JOURNAL).is_file():
-            old = resume_run(folder / OLD)
+            old = resume_run(folder / OLD, max_time=left)
         else:
             searches = inputs.config.searches
             passed = _passed_on_both(run, History.of(run.request, folder), searches)
+            if limit:  # only what did not pass can change the answer
+                passed = [c.id for c in run.cases if c.outcome == "passed" or c.waiting]
+                passed = [name for name in passed if not searches.is_random(name)]
             write_json(folder / OLD / LEFT_OUT, passed)
-            old_inputs = read_inputs(inputs.config, _old_request(run, searches))
+            old_inputs = read_inputs(
+                inputs.config, replace(_old_request(run, searches), max_time=left)
+            )
             old = start_run(old_inputs, folder / OLD)
         journal.reload()
         journal.add(records.TimeElapsed(time.monotonic() - started))
         comparisons = _comparisons(run, old, inputs.config.searches)
+        if limit and (left := limit.left(len(run.cases))) < MIN_SECONDS:
+            comparisons = {}
         for name, suite in comparisons.items():
             journal.add(records.CasesFound(suite, [(name, "exclusive")]))
         if not comparisons:
             criteria = criteria_from_journal(inputs, journal)
             return conclude(replace(inputs, old=old), criteria, journal)
-    return complete_upgrade(resume_run(folder), folder)
+    return complete_upgrade(resume_run(folder, max_time=left), folder, limit)
 
 
 def _comparisons(new: Run, old: Run, searches: Searches) -> dict[str, str]:

@@ -32,6 +32,15 @@ def parts(setting: str | None, search: str) -> dict[int, float]:
     return dict.fromkeys(range(1, count + 1), seconds / count)
 
 
+@dataclass(frozen=True)
+class Passed:
+    """Programs that were compiled together, and were right."""
+
+    seeds: list[int]
+    quick: bool = False
+    """Their machine code was not optimized."""
+
+
 @dataclass
 class Tally:
     started: float = field(default_factory=time.time)
@@ -49,6 +58,7 @@ class Tally:
     """How many programs had each producer and consumer."""
     not_judged: Counter[str] = field(default_factory=Counter)
     """How many programs were given up, for each reason."""
+    passed: list[Passed] = field(default_factory=list)
 
 
 @dataclass

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator
 from .device import Device
 from .findings import SHRINK_SECONDS, Finding, fails_afresh, investigate, unrepeated, unshrunk
 from .generator.programs import generate, is_sharded
-from .parts import Part, Tally
+from .parts import Part, Passed, Tally
 from .program import Program, walk
 from .store import name_of
 from .trial import Trial, attempt
@@ -36,17 +36,22 @@ def search(device: Device, stream: Iterator[int], part: Part) -> Tally:
     """Try the seeds until the part's time is up."""
     tally = part.tally
     while part.has_time() or not (tally.judged or _hopeless(tally)):
-        seed = next(stream)
-        program, name = generate(seed), name_of(seed)
-        trial = attempt(device, program)
-        tally.programs += 1
-        tally.judged += bool(trial.checks or trial.checked)
-        tally.pairs.update(pairs_in(program))
-        if trial.symptom:
-            with part.shrinking(name, unshrunk(program, trial)):
-                finding = _examine(device, program, trial, part.notes.identities())
-            part.found(name, finding, MAX_ALIKE)
+        try_seed(device, next(stream), part)
     return tally
+
+
+def try_seed(device: Device, seed: int, part: Part) -> None:
+    program, name, tally = generate(seed), name_of(seed), part.tally
+    trial = attempt(device, program)
+    tally.programs += 1
+    tally.judged += bool(trial.checks or trial.checked)
+    tally.pairs.update(pairs_in(program))
+    if trial.symptom:
+        with part.shrinking(name, unshrunk(program, trial)):
+            finding = _examine(device, program, trial, part.notes.identities())
+        part.found(name, finding, MAX_ALIKE)
+    else:
+        tally.passed.append(Passed([seed]))
 
 
 def _hopeless(tally: Tally) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 import jax
 import pytest
 
-from . import parts, position, search
+from . import parts, position, replay, search
 from .costs import growth, stacks, workloads
 from .enumerated import findings as enumerated_findings
 from .enumerated import search as enumerated_search
@@ -63,8 +63,8 @@ def start(notes, add_case):
         KEPT.add(name, notes.get(name)[0])  # now, since the run may end before the case runs
         add_case(test_sharded_seed if is_sharded(parse(name)[1]) else test_seed, name)
 
-    upgrade = bool(os.environ.get("HARNESS_OLD_STACK"))
-    return lambda seconds: parts.Part(seconds, notes, report, upgrade)
+    compared = bool(os.environ.get("HARNESS_OLD_STACK"))
+    return lambda seconds: parts.Part(seconds, notes, report, compared)
 
 
 # The kept seeds come first, so that the search knows the faults that they still show.
@@ -120,6 +120,25 @@ def test_slowdown_search(device, notes, add_case, parts_to_compare):
         add_case(test_slower_seed, name)
 
 
+@pytest.mark.multi_device
+@pytest.mark.on_demand("programs", [])
+def test_replay(device, notes, add_case, programs):
+    """A run adds this case after a change outside the stack."""
+    seconds = min(sum(PARTS["unsharded"].values(), sum(PARTS["sharded"].values())), replay.MAX_SECONDS)
+    part = parts.Part(seconds, notes, lambda name: add_case(test_replayed, name), True)
+    tally = replay.run(device, notes.folder.parent / "earlier", part)
+    save(notes, "replay-1", tally)
+    if not tally.programs:
+        pytest.skip("No earlier run has left a program that this release can make.")
+
+
+@pytest.mark.multi_device
+@pytest.mark.on_demand("name", [])
+def test_replayed(device, notes, name):
+    """A program that passed before the change."""
+    check_seed(device, notes, name)
+
+
 @pytest.mark.on_demand("name", [])
 def test_slower_seed(jax_benchmark, name):
     version, seed = parse(name) or (0, 0)
@@ -140,6 +159,8 @@ def run_part(device, notes, origin, items, start, part, sharded):
     batches = items(name, walk.batches_in_a_round(sharded), part)
     listed = enumerated_search.search(device, batches, sharded, start(seconds * (1 - RANDOM_SHARE)))
     save(notes, f"enumerated-{suffix}", listed)
+    replay.save(notes.folder, f"search-{suffix}", VERSION, random)
+    replay.save(notes.folder, f"enumerated-{suffix}", walk.VERSION, listed)
     for tally in (random, listed):
         reasons = "".join(f"\n{n}: {reason}" for reason, n in tally.not_judged.most_common(3))
         assert tally.judged, (
@@ -148,7 +169,8 @@ def run_part(device, notes, origin, items, start, part, sharded):
 
 
 def save(notes, name, tally):
-    write(notes.folder / f"{name}.json", json.dumps(vars(tally), indent=1, sort_keys=True))
+    figures = {key: value for key, value in vars(tally).items() if key != "passed"}
+    write(notes.folder / f"{name}.json", json.dumps(figures, indent=1, sort_keys=True))
 
 
 def check_seed(device, notes, name):

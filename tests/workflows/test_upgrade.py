@@ -200,7 +200,7 @@ def test_both_stacks_draw_the_same_fresh_seeds_and_the_next_run_others(project, 
     new, old, recorded = map(str.split, (project.root / "drawn").read_text().splitlines())
     assert new[0] == old[0] == recorded[0] != str(project.run("mine").run.request.draw)
     assert new[1:] == [str(project.root / "lasting/cpu/new/mine"), "old"]
-    assert recorded[1:] == [str(project.root / "reports/kept/cpu/new/mine")]
+    assert recorded[1:] == [str(project.root / "reports/kept/cpu/new/mine"), "baseline"]
 
 
 @pytest.mark.parametrize(("setting", "budget"), [("", 1800), ("budget = 7", 7)])

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ..device import Device
 from ..generator.programs import is_sharded
-from ..parts import Part, Tally
+from ..parts import Part, Passed, Tally
 from ..store import name_of
 from ..trial import WRONG
 from . import dtypes, session, walk
@@ -38,6 +38,10 @@ def search(device: Device, batches: Iterator[int], sharded: bool, part: Part) ->
     return part.tally
 
 
+def screen_again(device: Device, group: Passed, part: Part) -> None:
+    _Searcher(device, part).screen({seed: walk.generate(seed) for seed in group.seeds}, group.quick)
+
+
 class _Searcher:
     def __init__(self, device: Device, part: Part) -> None:
         self._device, self._part, self._tally = device, part, part.tally
@@ -58,7 +62,7 @@ class _Searcher:
             else:
                 groups[any(dtype in dtypes.NARROW for dtype in plan.dtypes)][seed] = plan
         for group in filter(None, groups):
-            self._screen(group, quick)
+            self.screen(group, quick)
 
     def _fatal_outlines(self) -> list[Outline]:
         """Those of this run's crashes, hangs and errors."""
@@ -71,7 +75,7 @@ class _Searcher:
         doubtful = (word for word in words if word not in self._working)
         return next((word for word in doubtful if self._refusals[word] >= MAX_REFUSALS), "")
 
-    def _screen(self, plans: dict[int, Plan], quick: bool) -> bool:
+    def screen(self, plans: dict[int, Plan], quick: bool) -> bool:
         """A batch that does not run is split up. Returns whether any program was to blame."""
         seeds = list(plans)
         reply = self._device.call(
@@ -82,6 +86,9 @@ class _Searcher:
             processor_seconds=2 + len(seeds) / (4 if quick else 1),
         )
         if reply.value is not None:
+            results = zip(seeds, reply.value, strict=True)
+            right = [seed for seed, found in results if found.judged and not found.suspect]
+            self._tally.passed.append(Passed(right, quick))
             for seed, found in zip(seeds, reply.value, strict=True):
                 suspects = [found.suspect] if found.suspect else []
                 self._settle(seed, plans[seed], suspects, quick, found.judged)
@@ -91,7 +98,7 @@ class _Searcher:
             return True
         size = (len(seeds) + 3) // 4
         pieces = (seeds[start : start + size] for start in range(0, len(seeds), size))
-        if not sum(self._screen({seed: plans[seed] for seed in piece}, quick) for piece in pieces):
+        if not sum(self.screen({seed: plans[seed] for seed in piece}, quick) for piece in pieces):
             self._tally.not_judged[
                 f"a batch, though none of its parts, failed: {reply.status}"
             ] += 1

@@ -1,0 +1,57 @@
+"""Tells a search's new findings from the faults that the baseline's stack has too."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from harness.config.searches import Searches
+from harness.results.records import FindingCompared, ReplayWanted
+from harness.results.run import FAILING, Case, Request, Run
+from harness.shared.ids import matches
+
+
+def is_compared(case_id: str, request: Request, searches: Searches) -> bool:
+    """Whether a failing case is a finding to try on another stack.
+
+    An upgrade's old stack runs them all anyway. One that is named must fail, to be reproduced.
+    """
+    if request.role == "old" or (request.role and request.against) or request.recording:
+        return False
+    test = case_id.rpartition("::")[2]
+    named = any(target.endswith(f"::{test}") for target in request.targets)
+    return bool(searches.finding_pattern(case_id)) and not named
+
+
+def with_existing(
+    run: Run,
+    compared: Mapping[str, FindingCompared],
+    replay: ReplayWanted | None,
+    searches: Searches,
+) -> Run:
+    """Mark each finding as existing, leave it as a fault, or mark it as undecided."""
+    doubt = _doubt_of_replay(run, replay, searches) if replay else ""
+
+    def judged(case: Case) -> Case:
+        if case.outcome not in FAILING or not is_compared(case.id, run.request, searches):
+            return case
+        found = compared.get(case.id) or FindingCompared(
+            case.id, "unknown", "The run ended before it was tried on another stack."
+        )
+        note = " ".join(filter(None, [found.note, doubt if found.result == "shared" else ""]))
+        case = replace(case, note=f"{note} {case.note}".strip())
+        if found.result == "shared" and not doubt:
+            return replace(case, outcome="existing", unconfirmed=False)
+        return replace(case, undecided=found.result != "new")
+
+    return replace(run, cases=list(map(judged, run.cases)))
+
+
+def _doubt_of_replay(run: Run, replay: ReplayWanted, searches: Searches) -> str:
+    """Why what both stacks share may still be to blame, or '' if earlier programs clear it."""
+    tables = [table for table in searches.tables if table.replay]
+    replays = [c for c in run.cases if any(c.id == table.replay for table in tables)]
+    replayed = [c for c in run.cases if any(matches(c.id, t.replayed) for t in tables)]
+    if any(case.outcome != "passed" for case in replayed):
+        return f"But {replay.why}, and a program that passed before fails now."
+    if not replays or any(case.outcome != "passed" for case in replays):
+        return f"But {replay.why}, and no program that passed before could be run again."
+    return ""

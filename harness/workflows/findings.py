@@ -1,0 +1,182 @@
+"""Tries a search's findings on the baseline's stack, and on a second device."""
+
+import functools
+import math
+import shutil
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.analysis.existing import is_compared
+from harness.analysis.inherited import same_symptom
+from harness.config.plan import Suite
+from harness.history.store import History, Query
+from harness.results import records
+from harness.results.changes import driver_changes
+from harness.results.folder import EARLIER, TRIALS
+from harness.results.records import Attempt, FindingCompared
+from harness.results.run import FAILING
+from harness.runner.forking import ForkServers
+from harness.runner.journal import Journal
+from harness.runner.nodes import NODE_VARIABLE, device_masks
+from harness.runner.outcomes import case_status
+from harness.runner.state import CaseState
+from harness.runner.worker import WorkerContext
+from harness.triage.trials import Setting, Trial, Trials
+from harness.util.times import utc
+from harness.workflows.inputs import Inputs
+from harness.workflows.kept import kept_with_todays_source
+from harness.workflows.prepare import Prepared
+
+TRIES = 3
+"""On the other stack, since a fault that depends on threads or on memory may not show each time."""
+EARLIER_RUNS = 3
+
+
+@dataclass
+class FindingJudge:
+    inputs: Inputs
+    prepared: Prepared
+    journal: Journal
+    show: Callable[[str], None]
+
+    def __post_init__(self) -> None:
+        self._scratch = self.journal.folder.resolve() / TRIALS
+        self._reference = functools.cache(self._open_reference)
+
+    def close(self) -> None:
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def compare_new(self) -> None:
+        """Journal what another stack makes of each finding that is still unjudged."""
+        state, inputs = self.journal.state, self.inputs
+        for case in list(state.cases.values()):
+            failed = any(attempt.failed for attempt in case.attempts)
+            if not failed or case.id in state.compared:
+                continue
+            status = case_status(case, state, self.prepared.candidate.known)
+            compared = is_compared(case.id, inputs.request, inputs.config.searches)
+            if compared and status.attempt and status.outcome in FAILING:
+                self.journal.add(found := self._compare(case, status.attempt))
+                if found.result == "shared" and not inputs.config.jira.existing:
+                    self._forget(case)
+
+    def _compare(self, case: CaseState, failure: Attempt) -> FindingCompared:
+        if (reference := self._reference(case.suite)) is None:
+            why = "There is no other stack to try it on: record a baseline, or give --against."
+            return FindingCompared(case.id, "unknown", why)
+        name, context = reference
+        worker = self.journal.state.workers[failure.worker]
+        mask = {key: value for key, value in worker.mask.items() if key != NODE_VARIABLE}
+
+        def fails(context: WorkerContext, mask: dict[str, str], tries: int) -> Trial:
+            for _ in range(tries):
+                trial = self._try(case, context, mask)
+                if trial.outcome != "passed":
+                    break
+            return trial
+
+        old, candidate = fails(context, mask, TRIES), self.prepared.candidate
+        if old.outcome not in (*FAILING, "passed"):
+            return FindingCompared(case.id, "unknown", f"It cannot be run on {name}: {old.message}")
+        if old.outcome in FAILING and same_symptom(old.message, failure.message):
+            other = self._other_device(case, mask)
+            if other and fails(candidate, other, TRIES).outcome == "passed":
+                device = " ".join(map("=".join, other.items()))
+                why = f"It fails on {name} too, but passes with {device}: suspect the device."
+                return FindingCompared(case.id, "new", why)
+            return FindingCompared(case.id, "shared", f"It fails alike on {name}.")
+        if fails(candidate, mask, TRIES).outcome not in FAILING:
+            why = f"It fails too seldom to tell whether {name} has the fault."
+            return FindingCompared(case.id, "unknown", why)
+        there = "passes" if old.outcome == "passed" else "fails in another way"
+        return FindingCompared(case.id, "new", f"It {there} on {name}.")
+
+    def _try(self, case: CaseState, context: WorkerContext, mask: dict[str, str]) -> Trial:
+        """Run the case where it sees none of the run's notes, and changes none."""
+        folder = self._scratch / "trial"
+        shutil.rmtree(folder, ignore_errors=True)
+        kept = self.prepared.candidate.kept
+        if kept.is_dir():
+            shutil.copytree(kept, folder / "kept")
+        context = replace(context, folder=folder, kept=folder / "kept", gated=False)
+        with closing(ForkServers()) as servers:
+            trials = Trials(case.id, case.suite, folder, servers, math.inf, lambda _: None)
+            self.show("trying findings on another stack")
+            return trials.run(Setting(context, mask=mask), fresh=True)
+
+    def _open_reference(self, suite: str) -> tuple[str, WorkerContext] | None:
+        prepared, baseline = self.prepared, self.prepared.criteria.gate.baseline
+        candidate, folder = prepared.candidate, self._scratch / f"stack-{suite}"
+        if baseline:
+            own = candidate.suites[suite]
+            for context in kept_with_todays_source(self.inputs, baseline, candidate, own, folder):
+                return "the baseline's stack", context
+        if against := prepared.references.against:
+            return f"stack '{against.context.stack.name}'", against.context
+        return None
+
+    def _other_device(self, case: CaseState, mask: dict[str, str]) -> dict[str, str] | None:
+        """A device that it did not fail on. Without a mask, it ran on the first."""
+        context = self.prepared.candidate
+        if context.fingerprint.on_cpu or case.kind == "exclusive":
+            return None
+        masks = device_masks(context.fingerprint, context.stack.env, len(context.fingerprint.devices))
+        return next((other for other in masks if other != (mask or masks[0])), None)
+
+    def _forget(self, case: CaseState) -> None:
+        """Each night finds more existing faults, so they cannot all be tried again for ever."""
+        name = case.id.rpartition("[")[2].removesuffix("]")
+        for file in (self.prepared.candidate.kept / case.suite).glob("*.*"):
+            if file.stem == name:
+                file.unlink()
+
+    def plan_replay(self) -> None:
+        """Add the test that runs earlier programs again, if what both stacks share is in doubt."""
+        request, state = self.inputs.request, self.journal.state
+        if state.replay or request.role == "old" or not (why := self._shared_suspect()):
+            return
+        for suite in self.prepared.candidate.suites.values():
+            search = suite.settings.search
+            ran = any(c.suite == suite.name and c.attempts for c in state.cases.values())
+            if search and search.replay and ran:
+                self.journal.add(records.ReplayWanted(why))
+                if self._fetch_passed(search.passed):
+                    self.journal.add(records.CasesFound(suite.name, [(search.replay, "exclusive")]))
+
+    def _shared_suspect(self) -> str:
+        state, stack = self.journal.state, self.prepared.candidate.fingerprint
+        baseline = self.prepared.criteria.gate.baseline
+        for recording in baseline.recordings.values() if baseline else ():
+            for change in driver_changes(recording.stack, stack):
+                return f"the driver has changed ({change})"
+        for evidence in state.evidence.values():
+            for change in evidence.outside_changes:
+                return change
+        shared = [name for name, found in state.compared.items() if found.result == "shared"]
+        alone = any(not self._other_device(state.cases[name], {}) for name in shared)
+        return "there is no second device to try" if alone and not stack.on_cpu else ""
+
+    def _fetch_passed(self, pattern: str) -> bool:
+        """Copy the lists of the last runs from before any outside change. False if there is none."""
+        request, stack = self.inputs.request, self.prepared.candidate.fingerprint
+        baseline, folder = self.prepared.criteria.gate.baseline, self.journal.folder
+        recorded = [recording.stack for recording in baseline.recordings.values()] if baseline else []
+        history = History.of(request, folder, Path(request.recorded or folder))
+        names = {stack.name, *(old.name for old in recorded)}
+        query = Query(stack.backend, stack.hardware, before=utc(self.journal.state.started))
+        runs = (
+            files
+            for past in history.find(query)
+            if past.head.stack.name in names
+            and not past.head.outside_changes
+            and not any(driver_changes(old, past.head.stack) for old in recorded)
+            and (files := list(past.folder.glob(pattern)))
+        )
+        lists = list(zip(range(EARLIER_RUNS), runs, strict=False))
+        for number, files in lists:
+            (folder / EARLIER).mkdir(exist_ok=True)
+            for file in files:
+                shutil.copyfile(file, folder / EARLIER / f"{number}-{file.name}")
+        return bool(lists)

@@ -1,0 +1,83 @@
+"""A search's findings are held to another stack, a second device, and earlier programs."""
+
+import pytest
+
+from harness.analysis.causes import find_causes
+from tests.gate.test_kept_stacks import lab  # noqa: F401
+
+SEARCH = """
+    import os, pathlib, pytest
+    def wrong(name):
+        device = os.getenv("CUDA_VISIBLE_DEVICES", "0")
+        names = {name, f"{name}@{device}"}
+        return names & {*os.environ["WRONG"].split(), *getattr(FAULTS, "WRONG", ())}
+    try: import plugin as FAULTS
+    except ImportError: FAULTS = None
+    def test_search(add_case):
+        pathlib.Path(os.environ["HARNESS_RUN"], "passed.txt").write_text("earlier")
+        for name in filter(wrong, ["a", "b"]):
+            (kept := pathlib.Path(os.environ["HARNESS_KEEP"])).mkdir(parents=True, exist_ok=True)
+            (kept / f"{name}.py").touch()
+            add_case(test_seed, name)
+    @pytest.mark.on_demand("name", [])
+    def test_seed(name):
+        if wrong(name): raise RuntimeError(f"Generated program: wrong value in {name}.")
+    @pytest.mark.on_demand("which", [])
+    def test_replay(add_case, which):
+        for file in pathlib.Path(os.environ["HARNESS_RUN"]).glob("earlier/*"):
+            if wrong(name := file.read_text()): add_case(test_replayed, name)
+    @pytest.mark.on_demand("name", [])
+    def test_replayed(name): test_seed(name)
+"""
+CONFIG = """
+[stacks.old]
+env.OLD = 1
+[suites.search]
+paths = ["test_s.py"]
+[suites.search.search]
+parts = "test_s.py::test_search"
+first_parts = "test_s.py::test_search"
+findings = "test_s.py::test_seed[*]"
+passed = "passed.txt"
+replay = "test_s.py::test_replay[all]"
+replayed = "test_s.py::test_replayed[*]"
+"""
+
+
+@pytest.fixture
+def search(project):
+    project.write("test_s.py", SEARCH)
+    project.write("harness.toml", CONFIG)
+    return project
+
+
+def test_only_a_finding_that_the_kept_stack_lacks_fails_the_run(search, lab):  # noqa: F811
+    lab.configure(more=CONFIG)
+    alone = search.run("search", WRONG="a")
+    assert alone.code == 3 and "There is no other stack to try it on" in alone.out
+    lab.record()
+    (lab.site / "plugin.py").write_text("COST = 1; WRONG = ['b']")
+    done = search.run("search", WRONG="a")
+    assert (done.outcomes["test_seed[a]"], done.outcomes["test_seed[b]"]) == ("existing", "failed")
+    assert done.code == 1 and done.run.reasons == ["1 test failed."]
+    assert "existing: A generated program: wrong value in a" in done.out
+    assert [file.name for file in search.root.glob("reports/kept/**/*.py")] == ["b.py"]
+    causes = (find_causes(done.run, done.folder, existing=asked) for asked in (False, True))
+    assert list(map(len, causes)) == [1, 2]
+    assert search.run("test_s.py::test_seed[a]", WRONG="a").code == 1
+
+
+def test_a_failing_card_is_not_excused_by_the_stack_that_shares_it(search):
+    done = search.stand_in("cuda", count=2).run("search", "--against=old", WRONG="a b@0")
+    assert (done.outcomes["test_seed[a]"], done.outcomes["test_seed[b]"]) == ("existing", "failed")
+    assert "passes with CUDA_VISIBLE_DEVICES=1" in done.cases["test_seed[b]"].note
+
+
+def test_with_one_card_a_shared_finding_needs_earlier_programs_to_pass(search):
+    search.stand_in("cuda")
+    first = search.run("search", "--against=old", WRONG="a")
+    assert first.code == 3 and "no program that passed before could be run again" in first.out
+    assert search.run("search", "--against=old", WRONG="a").code == 0
+    broken = search.run("search", "--against=old", WRONG="a earlier")
+    assert (broken.code, broken.outcomes["test_replayed[earlier]"]) == (1, "failed")
+    assert broken.cases["test_seed[a]"].undecided
