@@ -1,207 +1,103 @@
-// Validates a JAX plugin. Lines marked ADAPT are a site's own: see docs/jenkins.md in the harness.
+// Validates a JAX stack. Leave this file as it is: a site's choices are under [jenkins] in harness.toml.
 // Scripts are in single quotes, so that parameters and branch names reach the shell only as data.
-pipeline {
-    agent { label "jax-${params.SITE ?: params.BACKEND}" } // ADAPT
-    parameters {
-        choice(name: 'TIER', choices: ['preci', 'nightly', 'weekly', 'features', 'models', 'upgrade'],
-               description: 'What to run. A pull request always runs preci.')
-        choice(name: 'BACKEND', choices: ['xpu', 'cuda', 'rocm', 'cpu'], // ADAPT: any backend's name
-               description: 'Merges and pull requests use the first.')
-        string(name: 'OLD_STACK', defaultValue: '', trim: true, description: 'For upgrade: the stack in use, or empty for the last good weekly.')
-        string(name: 'NEW_STACK', defaultValue: '', trim: true, description: 'For upgrade: the candidate.')
-        string(name: 'SITE', defaultValue: '', trim: true, description: 'A cluster in harness.toml, or empty for the agent itself.')
-        string(name: 'BISECT', defaultValue: '', trim: true, description: 'GOOD..BAD TARGET: find the first bad commit, and run no tier.')
-        string(name: 'ACCEPT', defaultValue: '', trim: true, description: 'The number of a build: make its run the baseline, and run no tier.')
-        string(name: 'REASON', defaultValue: '', trim: true, description: 'For ACCEPT: why the change is right.')
-    }
-    triggers {
-        // Only a multibranch project's jobs have a BRANCH_NAME, and each would get the schedule.
-        parameterizedCron(env.BRANCH_NAME ? '' : '''
-            H 1 * * 0-5 %TIER=nightly;BACKEND=xpu
-            H 1 * * 6 %TIER=weekly;BACKEND=xpu
-        ''') // ADAPT
-        // PreCI after each merge gives pull requests a fresh base.
-        pollSCM(env.BRANCH_NAME ? '' : 'H/15 * * * *')
-    }
-    options {
-        timeout(time: 36, unit: 'HOURS')
-        buildDiscarder(logRotator(daysToKeepStr: '90'))
-        disableRestartFromStage() // it would test whatever wheel the workspace still holds
-    }
-    environment {
-        HISTORY = '/var/lib/jax-harness' // ADAPT
-        // Parameters are not variables yet in a job's first build.
-        TIER = "${env.CHANGE_ID ? 'preci' : params.TIER}"
-        BACKEND = "${params.BACKEND}"
-        OLD_STACK = "${params.OLD_STACK}"
-        NEW_STACK = "${params.NEW_STACK}"
-        SITE = "${params.SITE ?: ''}"
-        BISECT = "${env.CHANGE_ID ? '' : params.BISECT ?: ''}"
-        ACCEPT = "${env.BRANCH_NAME ? '' : params.ACCEPT ?: ''}"
-        REASON = "${params.REASON ?: ''}"
-        BUILD_WHEEL = 'python3 -m pip wheel --no-deps --wheel-dir dist .' // ADAPT
-    }
-    stages {
-        stage('Prepare') {
-            steps { prepare() }
-        }
-        stage('Build the plugin') {
-            when { expression { env.TIER != 'upgrade' && !env.BISECT && !env.ACCEPT } }
-            steps {
-                dir('dist') { deleteDir() }
-                aloneOnTheMachine(240) {
-                    sh 'eval "$BUILD_WHEEL"'
-                }
-            }
-        }
-        stage('Keep the wheel') {
-            when { expression { env.TIER != 'upgrade' && !env.BISECT && !env.ACCEPT && !env.CHANGE_ID } }
-            steps {
-                catchError(buildResult: 'UNSTABLE', message: 'The wheel could not be kept.', catchInterruptions: false) {
-                    sh 'harness jenkins keep dist "$WHEELS" --commit="$GIT_COMMIT"'
-                }
-            }
-        }
-        stage('Validate') {
-            when { expression { !env.ACCEPT } }
-            steps { validate() }
-        }
-        stage('File tickets') {
-            when { expression { !env.BRANCH_NAME && !env.CHANGE_ID && !env.BISECT && !env.ACCEPT } }
-            steps { fileTickets() }
-        }
-        stage('Accept a baseline') {
-            when { expression { env.ACCEPT } }
-            steps { acceptBaseline() }
-        }
-        stage('Prune') {
-            when { expression { !env.BRANCH_NAME && env.TIER == 'weekly' && !env.BISECT && !env.ACCEPT } }
-            steps {
-                catchError(buildResult: 'UNSTABLE', message: 'Old runs could not be pruned.', catchInterruptions: false) {
-                    sh 'timeout 30m harness prune "$HISTORY"'
-                }
-            }
-        }
-    }
-    post {
-        always {
-            dir('harness-report') { deleteDir() }
-            catchError(buildResult: 'UNSTABLE', message: 'The report could not be collected.') {
-                sh '[ -n "$ACCEPT" ] || harness jenkins collect "$HARNESS_RUN" harness-report'
-            }
-            archiveArtifacts(artifacts: 'harness-report/**', allowEmptyArchive: true)
-            junit(testResults: 'harness-report/junit.xml', allowEmptyResults: true)
-            publishHTML(target: [reportName: 'Report', reportDir: 'harness-report', reportFiles: 'report.html',
-                                 includes: 'report.*,*.md,results.json,logs/*,tickets/*,explain/*', keepAll: true, allowMissing: true,
-                                 alwaysLinkToLastBuild: true])
+
+// Only the jobs of a multibranch project have a BRANCH_NAME, and those run pull requests.
+boolean trusted = !env.BRANCH_NAME
+Map purposes = [
+    TIER: 'A tier or suite, or upgrade.',
+    STACKS: 'Stacks in harness.toml, in place of jenkins.stacks.',
+    BACKEND: 'In place of jenkins.backends.',
+    SITE: 'A cluster in harness.toml, in place of jenkins.site.',
+    NEW_STACK: 'For upgrade: the candidate.',
+    OLD_STACK: 'For upgrade: the stack in use, or empty for the last good run.',
+    TARGETS: 'For upgrade: what to run, in place of weekly.',
+    BISECT: 'GOOD..BAD TARGET: find the first bad commit, and run no tier.',
+    ACCEPT: 'The number of a build: make its runs the baseline, and run no tier.',
+    REASON: 'For ACCEPT: why the change is right.',
+]
+List names = purposes.keySet() as List
+List given = names.collect { it + '=' + (params[it] ?: '') }
+boolean scheduled = !currentBuild.getBuildCauses('hudson.triggers.TimerTrigger$TimerTriggerCause').isEmpty()
+List entries = []
+List verdicts = []
+
+currentBuild.description = 'no verdict'
+if (currentBuild.upstreamBuilds.any { it.fullProjectName.contains('/pull-requests/') }) {
+    error('A pull request may not start another build.')
+}
+stage('Plan') {
+    node(trusted ? 'jax' : 'jax-pull-requests') {
+        withEnv(given + ['GIT_BRANCH=' + checkout(scm).GIT_BRANCH, 'SCHEDULED=' + (scheduled ? '1' : '')]) {
+            // A line for each run, with its variables.
+            entries = sh(script: 'harness jenkins step plan', returnStdout: true).readLines().collect { it.tokenize('\t') }
         }
     }
 }
-
-void prepare() {
-    String branch = env.BRANCH_NAME ?: env.GIT_BRANCH.replaceFirst('^origin/', '')
-    String series = env.CHANGE_ID ? "pull-requests/${env.CHANGE_ID}" :
-                    env.BISECT ? 'bisections' : env.TIER == 'upgrade' ? 'upgrades' : "branches/${branch}"
-    String stamp = sh(script: 'date -u +%Y%m%d-%H%M%S', returnStdout: true).trim()
-    env.HARNESS_RUN = "${env.HISTORY}/${series}/${stamp}-${env.TIER}-${env.BACKEND}-${env.BUILD_NUMBER}"
-    env.HARNESS_KEPT = "${env.HISTORY}/${series}/kept"
-    env.BRANCH_RUNS = "${env.HISTORY}/branches/${branch}"
-    // A pull request reads its target branch's wheels. A site may have another Python, and so has its own.
-    env.WHEELS = "${env.HISTORY}/branches/${env.CHANGE_TARGET ?: branch}/wheels/${env.BACKEND}${env.SITE ? '@' + env.SITE : ''}"
-    describe('no verdict')
-    if (env.ACCEPT && !env.REASON) {
-        error('ACCEPT needs a REASON: a reviewer will read it.')
-    }
-    if (env.TIER == 'upgrade' && !env.NEW_STACK && !env.ACCEPT) {
-        error('An upgrade needs NEW_STACK: a stack in harness.toml.')
+if (trusted) {
+    withEnv(entries[0]) {
+        properties([
+            parameters(names.collect { string(name: it, defaultValue: it == 'TIER' ? 'preci' : '', description: purposes[it], trim: true) }),
+            pipelineTriggers([cron(env.SCHEDULE ?: ''), pollSCM('H/15 * * * *')]),
+            buildDiscarder(logRotator(daysToKeepStr: '90')),
+        ])
     }
 }
+parallel(entries.collectEntries { entry ->
+    [entry[0] - 'TITLE=', {
+        withEnv(given + entry) {
+            // After a lost agent, the step resumes the run that was begun.
+            retry(count: 3, conditions: [agent(), nonresumable()]) {
+                node(trusted ? env.AGENT : 'jax-pull-requests') {
+                    checkout(scm)
+                    try {
+                        verdicts.add(env.TITLE + ': ' + validate(trusted))
+                        currentBuild.description = verdicts.join('; ')
+                    } finally {
+                        publish()
+                    }
+                }
+            }
+        }
+    }]
+})
 
-void validate() {
-    String command = 'harness run "$TIER" --strict --install=dist --commit="$GIT_COMMIT"'
-    if (env.CHANGE_ID) {
-        env.REFERENCE = sh(script: 'harness jenkins reference "$WHEELS" --target="$CHANGE_TARGET"', returnStdout: true).trim()
-        command = '''base=$(harness jenkins base "$HISTORY/branches/$CHANGE_TARGET" --backend="$BACKEND")
-                     harness run preci --strict --install=dist --commit="$GIT_COMMIT" ${base:+"--base=$base"}'''
-        // Without the baseline, which would also count what the target branch has lost since.
-        command += env.REFERENCE ? ' --against="$REFERENCE" --no-baseline' : ''
-    } else if (env.BISECT) {
-        command = '''ends=${BISECT%% *}
-                     harness bisect "${BISECT#* }" --repo=. --good="${ends%%..*}" --bad="${ends##*..}" --build="$BUILD_WHEEL"'''
-    } else if (env.TIER == 'upgrade') {
-        command = 'harness upgrade --to="$NEW_STACK" --from="${OLD_STACK:-$BRANCH_RUNS}"'
-    }
-    command += env.BISECT ? '' : ' --jobs="${HARNESS_JOBS:-1}"'
-    command += ' --backend="$BACKEND" --out="$HARNESS_RUN" ${SITE:+"--site=$SITE"}'
-    int code = -1
-    aloneOnTheMachine(env.BISECT ? 1200 : [preci: 60, weekly: 1200, upgrade: 1920][env.TIER] ?: 600) { // ADAPT
-        code = sh(script: command, returnStatus: true)
-    }
-    if (code == 0) {
-        describe('pass')
-    } else if (code == 1) {
-        describe('fail')
-        // Caught, so that the tickets are still filed.
-        catchError(buildResult: 'FAILURE', stageResult: 'FAILURE') { error('A test failed, or a benchmark regressed.') }
-    } else if (code == 3) {
-        describe('undecided')
+String validate(boolean trusted) {
+    // The harness keeps to its own limits. Jenkins's time-out would lose the tickets.
+    int code = sh(script: 'timeout -k 10m 36h harness jenkins step run', returnStatus: true)
+    String verdict = [0: 'pass', 1: 'fail', 3: 'undecided', 124: 'out of time'][code] ?: "no verdict (exit ${code})"
+    if (code == 3 || code == 124) {
         unstable('The run is undecided. The report says why.')
-    } else {
-        describe("no verdict (exit ${code})")
-        error(code == 2 ? 'The arguments or harness.toml are wrong.' : "The harness was killed or is missing: exit ${code}.")
+    } else if (code != 0) {
+        catchError(buildResult: 'FAILURE', stageResult: 'FAILURE') { error("${env.TITLE}: ${verdict}") }
     }
+    if (trusted && env.DELIVERY && code in [0, 1, 3, 124]) {
+        verdict += deliver() ? '' : "; ${env.DELIVERY} failed"
+    }
+    return verdict
 }
 
-// Trouble with Jira makes a green build UNSTABLE, and leaves a red one red.
-void fileTickets() {
-    String verdict = currentBuild.description
-    currentBuild.description = "${verdict}; tickets not all filed"
+// Files the tickets, or pushes an accepted baseline. Nothing else ever sees a credential.
+boolean deliver() {
+    Map bindings = [
+        user: usernamePassword(credentialsId: env.CREDENTIAL, usernameVariable: 'JIRA_USER', passwordVariable: 'JIRA_TOKEN'),
+        token: string(credentialsId: env.CREDENTIAL, variable: 'JIRA_TOKEN'),
+        git: gitUsernamePassword(credentialsId: env.CREDENTIAL),
+    ]
+    boolean done = false
     catchError(buildResult: 'UNSTABLE', stageResult: 'FAILURE', catchInterruptions: false) {
-        withCredentials([usernamePassword(credentialsId: 'jira', // ADAPT
-                                          usernameVariable: 'JIRA_USER', passwordVariable: 'JIRA_TOKEN')]) {
-            // Jenkins's own time-out would replace the verdict with ABORTED.
-            sh 'timeout 30m harness tickets "$HARNESS_RUN"'
+        withCredentials(env.CREDENTIAL ? [bindings[env.CREDENTIAL_KIND]] : []) {
+            sh 'timeout 30m harness jenkins step deliver'
         }
-        currentBuild.description = verdict
+        done = true
     }
+    return done
 }
 
-// The stack goes into the store at once. The baseline's file goes to a branch, and counts once that is merged.
-void acceptBaseline() {
-    int code = -1
-    aloneOnTheMachine(600) {
-        code = sh(script: '''harness jenkins accept "$BRANCH_RUNS" "$HISTORY/upgrades" --build="$ACCEPT" --backend="$BACKEND" --wheels="$WHEELS" --reason="$REASON"''',
-                  returnStatus: true)
+void publish() {
+    dir('harness-report') { deleteDir() }
+    if (sh(script: 'harness jenkins step collect', returnStatus: true) != 0) {
+        unstable('The report could not be collected.')
     }
-    if (code != 0 && code != 3) {
-        error("The run was not accepted (exit ${code}). The console log says why.")
-    }
-    env.REVIEW_BRANCH = "baseline/${env.BACKEND}-${env.BUILD_NUMBER}"
-    sh '''git add -- 'baselines/*.json'
-          git -c user.name=Jenkins -c user.email=jenkins@localhost commit -m "Accept build $ACCEPT as the $BACKEND baseline" -m "$REASON" -m "$BUILD_URL"
-          git format-patch -1 --stdout > baseline.patch''' // ADAPT
-    archiveArtifacts(artifacts: 'baseline.patch')
-    describe('not pushed; apply baseline.patch')
-    catchError(buildResult: 'UNSTABLE', stageResult: 'FAILURE', catchInterruptions: false) {
-        withCredentials([gitUsernamePassword(credentialsId: 'git-push')]) { // ADAPT
-            sh 'git push origin "HEAD:refs/heads/$REVIEW_BRANCH"'
-        }
-        describe("review and merge ${env.REVIEW_BRANCH}")
-    }
-    if (code == 3) {
-        unstable('Some benchmarks were left out. The console log names them.')
-    }
-}
-
-// Compiling takes the lock too, since it would spoil another build's timings. The wait is not timed.
-void aloneOnTheMachine(int minutes, Closure body) {
-    lock(resource: "jax-devices-${env.NODE_NAME}") { // ADAPT
-        timeout(time: minutes, unit: 'MINUTES') { body() }
-    }
-}
-
-void describe(String verdict) {
-    String task = env.ACCEPT ? "accept build ${env.ACCEPT}" : env.TIER
-    String unpaired = env.CHANGE_ID && !env.REFERENCE ? ", without the target's wheel" : ''
-    currentBuild.description = "${task} on ${env.BACKEND}${unpaired}: ${verdict}"
+    archiveArtifacts(artifacts: 'harness-report/**', allowEmptyArchive: true)
+    junit(testResults: env.REPORT + '/junit.xml', allowEmptyResults: true)
 }

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harness.cli import options
 from harness.cli.baseline import accept_run
+from harness.cli.jenkins_steps import STEPS, take_step
 from harness.config.loading import load_config
 from harness.config.plan import make_plan
 from harness.config.settings import Config
@@ -13,9 +14,9 @@ from harness.history.store import History
 from harness.jenkins.base_run import find_base
 from harness.jenkins.build_run import run_of_build
 from harness.jenkins.collect import collect
-from harness.jenkins.definitions import MAIN, PULL_REQUESTS
+from harness.jenkins.definitions import MAIN, PULL_REQUESTS, definitions
 from harness.jenkins.jobs import find, find_job, jobs_under, latest_builds
-from harness.jenkins.pull import pull, pulled_folder
+from harness.jenkins.pull import archived_runs, pull, pulled_folder
 from harness.jenkins.server import Server
 from harness.jenkins.setup import set_up
 from harness.jenkins.trigger import follow, start
@@ -26,7 +27,6 @@ from harness.util.files import shown
 from harness.util.formatting import count, duration
 from harness.util.text import name_of
 
-TIERS = ("preci", "nightly", "weekly", "features", "models", "upgrade")
 _EXIT_CODES = {"SUCCESS": 0, "FAILURE": 1}
 """Any other build result exits with 3, undecided."""
 
@@ -55,6 +55,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         _add_job(action)
         purpose = f"builds of each job (default {last})"
         action.add_argument("--last", default=last, **options.number(1, 10_000, purpose))
+    step = add("step", handle_step, "on an agent: take one step of the Jenkinsfile")
+    step.add_argument("step", **options.choice(STEPS, "its variables come from the Jenkinsfile"))
     base = add("base", handle_base, "on an agent: print the run to give a pull request as --base")
     base.add_argument("history", type=Path, metavar="DIR", help="the target branch's runs")
     base.add_argument("--backend", required=True, **_BACKEND)
@@ -75,17 +77,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "history", nargs="+", **options.path("DIR", "the folders of its job's runs")
     )
     accept.add_argument("--backend", required=True, **_BACKEND)
+    accept.add_argument("--stack", default="", **options.name("if the build ran several"))
     accept.add_argument("--wheels", required=True, **_WHEELS)
     accept.add_argument("--reason", required=True, metavar="TEXT", help="kept with the change")
 
 
 def _configure_trigger(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "tier", nargs="?", type=name_of, metavar="TIER", help=f"{', '.join(TIERS)} (default preci)"
+        "tier",
+        nargs="?",
+        type=name_of,
+        metavar="TIER",
+        help="a tier or suite, or upgrade (default preci)",
     )
+    parser.add_argument("targets", nargs="*", metavar="TARGET", help="for upgrade: what to run")
     _add_job(parser)
     parser.add_argument("--backend", **_BACKEND)
-    parser.add_argument("--stack", **options.name("for upgrade: the new stack"))
+    parser.add_argument(
+        "--stack", **options.name("the stacks, with commas; for upgrade, the new one")
+    )
     parser.add_argument("--against", **options.name("for upgrade: the old one"))
     options.add(parser, "--site")
     parser.add_argument("--accept", **_BUILD)
@@ -121,6 +131,8 @@ def handle_setup(arguments: argparse.Namespace) -> int:
             folder = name.rpartition("/")[0]
             options.show([f"  Keep the Jira credential in the folder {folder} alone."])
             options.show(["  Its schedule starts after its first build: harness jenkins trigger"])
+    if len(definitions(settings)) == 1 and not settings.pull_requests:
+        options.show(["No job builds pull requests. For one, set jenkins.pull_requests."])
     return 0
 
 
@@ -143,11 +155,13 @@ def handle_trigger(arguments: argparse.Namespace) -> int:
 
 
 def _parameters(arguments: argparse.Namespace) -> dict[str, str]:
-    stacks = (arguments.stack, arguments.against)
-    if arguments.tier == "upgrade" and not arguments.stack:
+    upgrade = arguments.tier == "upgrade"
+    if upgrade and not arguments.stack:
         raise InputError("An upgrade needs --stack NEW.")
-    if arguments.tier != "upgrade" and any(stacks):
-        raise InputError("--stack and --against belong to `harness jenkins trigger upgrade`.")
+    if not upgrade and (arguments.against or arguments.targets):
+        raise InputError(
+            "--against and further targets belong to `harness jenkins trigger upgrade`."
+        )
     if bool(arguments.accept) != bool(arguments.reason.strip()):
         raise InputError("--accept needs a --reason, which a reviewer will read. Give both.")
     if arguments.accept and arguments.tier:
@@ -155,7 +169,8 @@ def _parameters(arguments: argparse.Namespace) -> dict[str, str]:
     given = {
         "TIER": arguments.tier,
         "BACKEND": arguments.backend,
-        "NEW_STACK": arguments.stack,
+        "NEW_STACK" if upgrade else "STACKS": arguments.stack,
+        "TARGETS": " ".join(arguments.targets),
         "OLD_STACK": arguments.against,
         "SITE": arguments.site,
         "ACCEPT": str(arguments.accept or ""),
@@ -196,16 +211,26 @@ def handle_pull(arguments: argparse.Namespace) -> int:
         try:
             if (folder / "results.json").is_file():
                 present += 1
-            elif build.result and pull(server, build, folder):
+                continue
+            runs = archived_runs(server, build, config.reports) if build.result else {}
+            if not runs:
+                options.show([f"{name} {'archived no run' if build.result else 'is running'}."])
+            for folder, (top, names) in runs.items():
+                if (folder / "results.json").is_file():
+                    present += 1
+                    continue
+                pull(server, build, folder, top, names)
                 pulled += 1
                 options.show([f"{name}: {shown(folder)}"])
-            else:
-                options.show([f"{name} {'archived no run' if build.result else 'is running'}."])
         except HarnessError as error:  # carry on with the other builds
             failed += 1
             options.warn(f"{name} was not pulled. {error}")
     options.show([f"Pulled {count(pulled, 'run')}; {present} here already; {failed} failed."])
     return 3 if failed else 0
+
+
+def handle_step(arguments: argparse.Namespace) -> int:
+    return take_step(arguments.step, load_config(arguments.config))
 
 
 def handle_base(arguments: argparse.Namespace) -> int:
@@ -245,5 +270,7 @@ def handle_reference(arguments: argparse.Namespace) -> int:
 
 def handle_accept(arguments: argparse.Namespace) -> int:
     config = load_config(arguments.config)
-    run = run_of_build(arguments.build, arguments.backend, arguments.history, arguments.wheels)
+    run = run_of_build(
+        arguments.build, arguments.backend, arguments.stack, arguments.history, arguments.wheels
+    )
     return accept_run(run, config, arguments.reason)

@@ -9,13 +9,15 @@ from harness.history.store import MERGED, History, Query
 from harness.results.run import Run
 
 
-def find_base(store: History, plan: Plan, backend: str) -> Path | None:
+def find_base(store: History, plan: Plan, backend: str, stack: str = "") -> Path | None:
     """The folder of the newest run that covers the plan on this backend, or None.
 
     Model sizes are part of test ids, so among the runs of that same commit, one at the plan's size
     is preferred.
     """
-    found = store.find(Query(backend, covers=plan.scopes, purposes=[*MERGED, "pull request"]))
+    found = store.find(
+        Query(backend, stack_name=stack, covers=plan.scopes, purposes=[*MERGED, "pull request"])
+    )
     runs = store.load(past for past in found if _covers(past.head, plan))
     if (last := next(runs, None)) is None:
         return None

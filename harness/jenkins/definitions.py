@@ -15,19 +15,27 @@ MAIN = "trusted/main"
 PULL_REQUESTS = "pull-requests"
 
 # The first build replaces these with the Jenkinsfile's. Until then they let `trigger` choose.
-PARAMETERS = {
-    "TIER": "preci",
-    "BACKEND": "xpu",
-    "OLD_STACK": "",
-    "NEW_STACK": "",
-    "SITE": "",
-    "BISECT": "",
-    "ACCEPT": "",
-    "REASON": "",
-}
+PARAMETERS = {"TIER": "preci"} | dict.fromkeys(
+    (
+        "STACKS",
+        "BACKEND",
+        "SITE",
+        "NEW_STACK",
+        "OLD_STACK",
+        "TARGETS",
+        "BISECT",
+        "ACCEPT",
+        "REASON",
+    ),
+    "",
+)
 
 FOLDER = "com.cloudbees.hudson.plugins.folder.Folder"
 _GITHUB_SOURCE = "org.jenkinsci.plugins.github_branch_source.GitHubSCMSource"
+_GIT_SOURCE = "jenkins.plugins.git.GitSCMSource"
+_REPOSITORY = re.compile(
+    r"(?i)(https?|git|ssh)://([\w.-]+@)?[\w.-]+(:\d+)?/\S+|([\w.-]+@)?\w[\w.-]*:[^\s:@]+|(file://)?/\S+"
+)
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
@@ -39,11 +47,12 @@ class Definition:
     """Values from harness.toml, by XML path. An update changes only these."""
     plugins: str
     """The Jenkins plugins that the job needs, for error messages."""
+    github: bool = False
 
     def new_config(self) -> ElementTree.Element:
         """The config.xml for a job that does not exist yet."""
         template = jinja2.Template((_TEMPLATES / self.template).read_text(encoding="utf-8"))
-        root = ElementTree.fromstring(template.render(parameters=PARAMETERS))
+        root = ElementTree.fromstring(template.render(parameters=PARAMETERS, github=self.github))
         self.apply(root)
         return root
 
@@ -66,41 +75,56 @@ class Definition:
 
 
 def definitions(settings: JenkinsConfig) -> list[Definition]:
-    """The main job and the pull-request project. Raises InputError for a wrong repository."""
-    found = re.fullmatch(
-        r"(?:https://|ssh://git@|git@)([\w.-]+)(:\d+)?[:/]([\w.-]+)/([\w.-]+?)(?:\.git)?/?",
-        settings.repository,
-    )
-    if not found:
+    """The main job and any pull-request project. Raises InputError for a wrong repository."""
+    if not _REPOSITORY.fullmatch(settings.repository):
         raise InputError(
-            "jenkins.repository must be the plugin's repository on GitHub or GitHub Enterprise, "
-            'such as "https://github.example.org/team/plugin", with no password.'
+            "jenkins.repository must be a git URL with no password, such as "
+            '"https://git.example.org/team/validation.git".'
         )
-    host, port, owner, repository = found.groups("")
-    site = f"https://{host.lower()}{port if settings.repository.startswith('https') else ''}"
     remote = "definition/scm/userRemoteConfigs/hudson.plugins.git.UserRemoteConfig"
-    source = f"sources/data/*/source[@class='{_GITHUB_SOURCE}']"
-    main = {
+    values = {
         f"{remote}/url": settings.repository,
         f"{remote}/credentialsId": settings.credential,
         "definition/scm/branches/hudson.plugins.git.BranchSpec/name": f"*/{settings.branch}",
         "definition/scriptPath": settings.jenkinsfile,
     }
-    api = "https://api.github.com" if site == "https://github.com" else f"{site}/api/v3"
-    pull_requests = {
-        f"{source}/apiUri": api,
-        f"{source}/repoOwner": owner,
-        f"{source}/repository": repository,
-        f"{source}/repositoryUrl": f"{site}/{owner}/{repository}",
+    main = Definition(f"{settings.folder}/{MAIN}", "main.xml", values, "Pipeline and Git")
+    on_github = re.match(r"(?i)(\w+://)?[^/:]*github", settings.repository)
+    refs = settings.pull_requests or ("github" if on_github else "none")
+    if refs.lower() == "none":
+        return [main]
+    github = refs.lower() == "github"
+    source = f"sources/data/*/source[@class='{_GITHUB_SOURCE if github else _GIT_SOURCE}']"
+    own = {
+        "remote": settings.repository,
+        "traits/jenkins.plugins.git.traits.DiscoverOtherRefsTrait/ref": refs.removeprefix("refs/"),
+    }
+    own = _on_github(settings.repository) if github else own
+    values = {f"{source}/{path}": value for path, value in own.items()} | {
         f"{source}/credentialsId": settings.credential,
         "factory/scriptPath": settings.jenkinsfile,
     }
-    return [
-        Definition(f"{settings.folder}/{MAIN}", "main.xml", main, "Pipeline and Git"),
-        Definition(
-            f"{settings.folder}/{PULL_REQUESTS}",
-            "pull-requests.xml",
-            pull_requests,
-            "GitHub Branch Source",
-        ),
-    ]
+    name, plugins = (
+        f"{settings.folder}/{PULL_REQUESTS}",
+        "GitHub Branch Source" if github else "Git",
+    )
+    return [main, Definition(name, "pull-requests.xml", values, plugins, github)]
+
+
+def _on_github(url: str) -> dict[str, str]:
+    found = re.fullmatch(
+        r"(?:https://|ssh://git@|git@)([\w.-]+)(:\d+)?[:/]([\w.-]+)/([\w.-]+?)(?:\.git)?/?", url
+    )
+    if not found:
+        raise InputError(
+            "jenkins.repository does not read like GitHub's HOST/OWNER/NAME. Correct it, or set "
+            'jenkins.pull_requests to "none" or to the refs that pull requests have.'
+        )
+    host, port, owner, repository = found.groups("")
+    site = f"https://{host.lower()}{port if url.startswith('https') else ''}"
+    return {
+        "apiUri": "https://api.github.com" if site == "https://github.com" else f"{site}/api/v3",
+        "repoOwner": owner,
+        "repository": repository,
+        "repositoryUrl": f"{site}/{owner}/{repository}",
+    }

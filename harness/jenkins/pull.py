@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from harness.jenkins.jobs import Build
 from harness.jenkins.server import Server
+from harness.results.folder import RESULTS
 from harness.results.run import load_run
 from harness.util.errors import InputError
 
@@ -26,13 +27,25 @@ def pulled_folder(build: Build, reports: Path) -> Path:
     return reports / f"{build.started:%Y%m%d-%H%M%S}-{job}-{build.number}"
 
 
-def pull(server: Server, build: Build, folder: Path) -> bool:
-    """Download the build's run to `folder` atomically. Returns False if it archived none."""
+def archived_runs(server: Server, build: Build, reports: Path) -> dict[Path, tuple[str, list[str]]]:
+    """By its local folder, each of a build's runs: where it is archived, and its files."""
     artifacts = server.read(build.path, "artifacts[relativePath]").get("artifacts", [])
-    paths = [artifact["relativePath"] for artifact in artifacts]
-    names = [path.removeprefix(ARCHIVE) for path in paths if path.startswith(ARCHIVE)]
-    if "results.json" not in names:
-        return False
+    paths, folder = (
+        [artifact["relativePath"] for artifact in artifacts],
+        pulled_folder(build, reports),
+    )
+    tops = {folder: ARCHIVE}
+    if ARCHIVE + RESULTS not in paths:  # a build of several stacks has a folder for each
+        found = (re.fullmatch(rf"({ARCHIVE}([\w.-]+)/){RESULTS}", path) for path in paths)
+        tops = {folder.with_name(f"{folder.name}-{run[2]}"): run[1] for run in found if run}
+    return {
+        local: (top, [path.removeprefix(top) for path in paths if path.startswith(top)])
+        for local, top in tops.items()
+    }
+
+
+def pull(server: Server, build: Build, folder: Path, top: str, names: list[str]) -> None:
+    """Download the files that are archived under `top` to `folder`, atomically."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     # One level down, so that a reader of */results.json never sees a partial run.
     with tempfile.TemporaryDirectory(prefix=".pull-", dir=folder.parent) as scratch:
@@ -41,7 +54,7 @@ def pull(server: Server, build: Build, folder: Path) -> bool:
             if not name.startswith(_NOT_DOWNLOADED):
                 file = draft / _checked_path(name)
                 file.parent.mkdir(parents=True, exist_ok=True)
-                artifact = f"{build.path}/artifact/{quote(ARCHIVE + name)}"
+                artifact = f"{build.path}/artifact/{quote(top + name)}"
                 bytes_left -= server.download(artifact, file, bytes_left)
         _check(draft)
         try:
@@ -49,7 +62,6 @@ def pull(server: Server, build: Build, folder: Path) -> bool:
         except OSError:
             if not (folder / "results.json").is_file():  # or else another pull was first
                 raise InputError(f"{folder} is in the way. Move it, and pull again.") from None
-    return True
 
 
 def _check(draft: Path) -> None:

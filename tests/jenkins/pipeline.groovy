@@ -1,4 +1,4 @@
-// Executes a Jenkinsfile once for each scenario, with stand-ins for Jenkins's directives and steps.
+// Executes a Jenkinsfile once for each scenario, with stand-ins for Jenkins's steps.
 // `sh` starts a real shell. Anything that has no stand-in here is an error.
 // Usage: groovy pipeline.groovy JENKINSFILE SCENARIOS.json RESULTS.json
 import groovy.json.JsonOutput
@@ -9,18 +9,7 @@ class StepFailed extends Exception { StepFailed(String message) { super(message)
 
 class Aborted extends Exception {}
 
-/** Reads a block of directives as [name, arguments] pairs. */
-class Directives {
-    List found = []
-
-    def methodMissing(String name, arguments) { found << [name, arguments as List]; found.last() }
-
-    static List of(Closure block) {
-        def reader = new Directives()
-        block.rehydrate(reader, block.thisObject, block.thisObject).call()
-        reader.found
-    }
-}
+class AgentLost extends Exception {}
 
 abstract class Pipeline extends Script {
     static final RESULTS = ['SUCCESS', 'UNSTABLE', 'FAILURE', 'ABORTED']
@@ -28,41 +17,51 @@ abstract class Pipeline extends Script {
     Map params = [:]
     Map env = [:]
     Map currentBuild = [result: 'SUCCESS']
-    Map seen = [steps: [], messages: []]
-    List inside = []
+    Map seen = [labels: [], messages: []]
     File folder
 
-    void pipeline(Closure block) {
-        Map sections = Directives.of(block).collectEntries { [it[0], it[1][0]] }
-        assert sections.keySet() == ['agent', 'parameters', 'triggers', 'options', 'environment', 'stages', 'post'] as Set
-        seen.parameters = Directives.of(sections.parameters).collectEntries { [it[1][0].name, it[1][0].choices] }
-        seen.parameters.each { name, choices -> params[name] = scenario.params[name] ?: choices?.first() ?: '' }
-        seen.triggers = Directives.of(sections.triggers).collectEntries { [it[0], it[1][0]] }
-        seen.label = Directives.of(sections.agent)[0][1][0]
-        seen.options = Directives.of(sections.options)*.first()
-        sections.environment.delegate = [env: env, params: params]
-        sections.environment.resolveStrategy = Closure.DELEGATE_ONLY
-        sections.environment.call()
-        sections.environment.delegate.each { k, v -> if (v instanceof CharSequence) env[k] = v.toString() }
-        guarded { Directives.of(sections.stages).each { runStage(it[1][1]) } }
-        Directives.of(sections.post).each { assert it[0] == 'always'; guarded(asSteps(it[1][0])) }
+    String scm = 'scm'
+
+    Map checkout(String scm) { [GIT_BRANCH: 'origin/main'] }
+
+    void stage(String name, Closure body) { body() }
+
+    void parallel(Map branches) { branches.each { name, body -> assert name instanceof String; guarded(body) } }
+
+    void node(String label, Closure body) { seen.labels << label; body() }
+
+    void withEnv(List variables, Closure body) {
+        Map before = env.clone()
+        variables.each { String line -> line.split('=', 2).with { env[it[0]] = it[1] ?: null } }
+        try { body() } finally { env = before }
     }
 
-    void runStage(Closure stage) {
-        Map parts = Directives.of(stage).collectEntries { [it[0], it[1][0]] }
-        assert ['when', 'steps'].containsAll(parts.keySet())
-        if (!parts.when || holds(parts.when)) asSteps(parts.steps).call()
-    }
-
-    boolean holds(Closure block) {
-        Directives.of(block).every { name, arguments ->
-            def first = arguments[0]
-            [not: { !holds(first) }, expression: { asSteps(first).call() }, environment: { env[first.name] == first.value }][name]()
+    void retry(Map options, Closure body) {
+        assert 'agent' in options.conditions
+        for (int left = options.count - 1; ; left--) {
+            try { body(); return } catch (AgentLost lost) { if (!left) throw new StepFailed('agent lost') }
         }
     }
 
-    /** Cut loose from the reader of directives around it, which would swallow an unknown step. */
-    Closure asSteps(Closure block) { block.rehydrate(this, this, this) }
+    String agent() { 'agent' }
+
+    String nonresumable() { 'nonresumable' }
+
+    void properties(List given) { given.each { seen.putAll(it) } }
+
+    Map parameters(List given) { [parameters: given.collectEntries { [it.name, it.defaultValue] }] }
+
+    Map pipelineTriggers(List given) { [triggers: given] }
+
+    String cron(String spec) { "cron ${spec}" }
+
+    String pollSCM(String spec) { "poll ${spec}" }
+
+    Map logRotator(Map options) { options }
+
+    Map buildDiscarder(Map options) { options }
+
+    Map string(Map options) { options }
 
     void guarded(Closure body) {
         try {
@@ -77,15 +76,9 @@ abstract class Pipeline extends Script {
 
     void worsen(String result) { currentBuild.result = [currentBuild.result, result].max { RESULTS.indexOf(it) } }
 
-    void within(String what, Closure body) {
-        inside << what
-        try { body() } finally { inside.pop() }
-    }
-
     def sh(given) {
         Map step = given instanceof Map ? given : [script: given]
         assert step.script instanceof String : "Groovy put values into a script: ${step.script}"
-        seen.steps << [name: 'sh', script: step.script, inside: inside.clone()]
         def builder = new ProcessBuilder('sh', '-e', '-c', step.script).directory(folder)
         builder.redirectError(ProcessBuilder.Redirect.INHERIT).environment().clear()
         env.each { name, value -> if (value) builder.environment()[name] = value.toString() }
@@ -93,6 +86,7 @@ abstract class Pipeline extends Script {
         String output = process.inputStream.text
         int code = process.waitFor()
         if (scenario.abort && step.script.contains(scenario.abort)) throw new Aborted()
+        if (code == scenario.lose_agent_at) { scenario.lose_agent_at = -1; throw new AgentLost() }
         if (step.returnStatus) return code
         if (code) throw new StepFailed("script returned exit code ${code}")
         step.returnStdout ? output : null
@@ -114,10 +108,6 @@ abstract class Pipeline extends Script {
         }
     }
 
-    void lock(Map options, Closure body) { within("lock ${options.resource}", body) }
-
-    void timeout(Map options, Closure body) { within("timeout ${options.time} ${options.unit}", body) }
-
     void dir(String name, Closure body) {
         File before = folder
         folder = new File(folder, name)
@@ -131,34 +121,25 @@ abstract class Pipeline extends Script {
     Map gitUsernamePassword(Map options) { options + [usernameVariable: 'GIT_USERNAME', passwordVariable: 'GIT_PASSWORD'] }
 
     void withCredentials(List bindings, Closure body) {
-        Map binding = bindings[0]
-        if (scenario.no_credential) throw new StepFailed("Could not find credentials entry ${binding.credentialsId}")
-        env += [(binding.usernameVariable): 'robot', (binding.passwordVariable): "${binding.credentialsId}-secret"]
-        try { body() } finally { [binding.usernameVariable, binding.passwordVariable].each { env.remove(it) } }
+        if (bindings && scenario.no_credential) throw new StepFailed('Could not find credentials entry')
+        withEnv(bindings.collect { "${it.passwordVariable ?: it.variable}=${it.credentialsId}-secret" as String }, body)
     }
 
-    void publish(String name, String pattern, boolean mayLack) {
+    void published(String name, String pattern, boolean mayLack) {
         List files = []
         new File(scenario.workspace).eachFileRecurse(groovy.io.FileType.FILES) { files << it.path - "${scenario.workspace}/" }
         files = files.findAll { it == pattern || (pattern.endsWith('/**') && it.startsWith(pattern - '**')) }
         if (!files && !mayLack) throw new StepFailed("${name} found nothing")
-        seen[name] = files.sort()
+        seen[name] = (seen[name] ?: []) + files.sort()
     }
 
     void archiveArtifacts(Map options) {
-        List earlier = seen.archived ?: []
-        publish('archived', options.artifacts, options.allowEmptyArchive ?: false)
-        seen.archived = earlier + seen.archived
+        published('archived', options.artifacts, options.allowEmptyArchive ?: false)
     }
 
     void junit(Map options) {
-        publish('junit', options.testResults, options.allowEmptyResults ?: false)
-        if (seen.junit.any { new File(folder, it).text =~ '<(failure|error)[ >]' }) worsen('UNSTABLE')
-    }
-
-    void publishHTML(Map options) {
-        Map target = options.target
-        publish('report', "${target.reportDir}/${target.reportFiles}", target.allowMissing ?: false)
+        published('junit', options.testResults, options.allowEmptyResults ?: false)
+        if (new File(folder, options.testResults).with { it.exists() && it.text =~ '<(failure|error)[ >]' }) worsen('UNSTABLE')
     }
 }
 
@@ -169,7 +150,9 @@ def results = new JsonSlurper().parse(new File(args[1])).collectEntries { scenar
     build.setScenario(scenario) // assignment would go to the script's variables
     build.env.putAll(scenario.env)
     build.setFolder(new File(scenario.workspace))
-    build.run()
-    [scenario.name, build.seen + build.currentBuild + [run: build.env.HARNESS_RUN]]
+    build.params.putAll(scenario.params)
+    build.currentBuild.putAll(getBuildCauses: { scenario.scheduled ? [it] : [] }, upstreamBuilds: scenario.upstream ?: [])
+    build.guarded { build.run() }
+    [scenario.name, build.seen + build.currentBuild.subMap('result', 'description')]
 }
 new File(args[2]).text = JsonOutput.toJson(results)

@@ -56,7 +56,7 @@ def test_accepting_names_the_build_and_the_reason(job, cli):
         (["nigthly"], "Did you mean 'nightly'?"),
         (["--backend", "cpu"], "BACKEND of 'jax/trusted/main' cannot be 'cpu'"),
         (["upgrade", "--against", "old"], "needs --stack NEW"),
-        (["nightly", "--stack", "new"], "belong to"),
+        (["nightly", "--against", "new"], "belong to"),
         (["--accept", "4"], "needs a --reason"),
         (["nightly", "--accept", "4", "--reason", "a"], "runs no tier"),
         (["--pr", "7", "--accept", "4", "--reason", "a"], "cannot accept"),

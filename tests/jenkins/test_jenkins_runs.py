@@ -55,6 +55,18 @@ def test_pull_brings_each_finished_run_once(jenkins, cli):
     assert not any("/main/1/" in line for line in jenkins.requests)
 
 
+def test_pull_brings_the_run_of_each_stack(jenkins, cli):
+    build = archived(1)
+    build.files = {
+        name.replace("harness-report/", f"harness-report/{stack}-cpu/"): data
+        for stack in ("old", "new")
+        for name, data in build.files.items()
+    }
+    jenkins.add("jax/trusted/main", builds=[build])
+    assert "Pulled 2 runs" in cli("pull")[1] and "2 here already" in cli("pull")[1]
+    assert [name[-9:] for name in pulled()] == ["1-new-cpu", "1-old-cpu"]
+
+
 def test_pull_keeps_pull_requests_out_of_the_history(jenkins, cli):
     jenkins.add("jax/trusted/main", builds=[archived(1), archived(2)])
     jenkins.add("jax/pull-requests/PR-7", builds=[archived(1)])

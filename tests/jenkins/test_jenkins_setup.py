@@ -60,9 +60,23 @@ def test_nested_folders_and_github_enterprise(jenkins, cli):
     jenkins.add("GPU Team/other")
     configure('folder = " gpu team / jax/"')
     configure('repository = "git@git.example.org:team/plugin.git"')
+    assert "No job builds pull requests" in cli("setup")[1]
+    configure('pull_requests = "GitHub"')
     assert cli("setup")[0] == 0
     project = "GPU Team/jax/pull-requests"
     assert value(jenkins, project, "apiUri") == "https://git.example.org/api/v3"
+
+
+@pytest.mark.parametrize(
+    "url", ["https://gitlab.example.org/a/b/c.git", "ssh://me@host:29418/jax", "/srv/git/jax.git"]
+)
+def test_any_git_url_will_do(jenkins, cli, url):
+    configure(f'repository = "{url}"')
+    configure('pull_requests = "refs/merge-requests/*/head"')
+    assert cli("setup")[0] == 0
+    assert value(jenkins, "jax/trusted/main", "url") == url
+    assert value(jenkins, "jax/pull-requests", "remote") == url
+    assert value(jenkins, "jax/pull-requests", "ref") == "merge-requests/*/head"
 
 
 def test_someone_elses_job_is_never_overwritten(jenkins, cli):

@@ -1,8 +1,7 @@
 {# The multibranch project for pull requests. definitions.py adds the values from harness.toml.
 
-Strategy 1 builds a pull request merged with its target. TrustPermission takes the target's
-Jenkinsfile unless the author may write to the repository. XStream doubles underscores in tags,
-but not in attributes.
+On GitHub, strategy 1 builds a pull request merged with its target, and TrustNobody takes the
+target's Jenkinsfile for one from a fork. XStream doubles underscores in tags, but not in attributes.
 -#}
 <org.jenkinsci.plugins.workflow.multibranch.WorkflowMultiBranchProject>
   <description>PreCI on each pull request's build. Made by harness jenkins setup.</description>
@@ -15,6 +14,7 @@ but not in attributes.
   </com.cloudbees.hudson.plugins.folder.computed.PeriodicFolderTrigger></triggers>
   <sources class="jenkins.branch.MultiBranchProject$BranchSourceList">
     <data><jenkins.branch.BranchSource>
+      {%- if github %}
       <source class="org.jenkinsci.plugins.github_branch_source.GitHubSCMSource">
         <id>jax-harness</id>
         <traits>
@@ -23,10 +23,20 @@ but not in attributes.
           </org.jenkinsci.plugins.github__branch__source.OriginPullRequestDiscoveryTrait>
           <org.jenkinsci.plugins.github__branch__source.ForkPullRequestDiscoveryTrait>
             <strategyId>1</strategyId>
-            <trust class="org.jenkinsci.plugins.github_branch_source.ForkPullRequestDiscoveryTrait$TrustPermission"/>
+            <trust class="org.jenkinsci.plugins.github_branch_source.ForkPullRequestDiscoveryTrait$TrustNobody"/>
           </org.jenkinsci.plugins.github__branch__source.ForkPullRequestDiscoveryTrait>
         </traits>
       </source>
+      {%- else %}
+      <source class="jenkins.plugins.git.GitSCMSource">
+        <id>jax-harness</id>
+        <traits>
+          <jenkins.plugins.git.traits.DiscoverOtherRefsTrait>
+            <nameMapping>PR-@{1}</nameMapping>
+          </jenkins.plugins.git.traits.DiscoverOtherRefsTrait>
+        </traits>
+      </source>
+      {%- endif %}
     </jenkins.branch.BranchSource></data>
     <owner class="org.jenkinsci.plugins.workflow.multibranch.WorkflowMultiBranchProject" reference="../.."/>
   </sources>
