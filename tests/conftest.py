@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -42,8 +43,21 @@ MACHINES = {
     "mine": {"name": "mine", "platform": "npu", "kind": "N1", "packages": {}},
 }
 
+# The variables that find programs, packages and a language, and those that are for the tests.
+NEEDED = re.compile(
+    r"PATH|LD_LIBRARY_PATH|HOME|USER|LOGNAME|TMPDIR|LANG|LC_ALL|JAVA_HOME|\w*_CA_BUNDLE"
+    r"|(PIP|UV|SSL|PYENV|PYTEST_XDIST|REQUIRE|HARNESS_TEST)_\w+|(?i:\w+_proxy)"
+    r"|TPU_SKIP_MDS_QUERY|SLURM_PREFIX|OUTER_NAMESPACES"
+)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """No test may depend on the caller's variables."""
+    for name in [name for name in os.environ if not NEEDED.fullmatch(name)]:
+        del os.environ[name]
 
 
 @dataclass
@@ -78,11 +92,7 @@ class Project:
         self.runs = 0
         self.fork_workers = False
         """Turn it off in a test of how a worker's interpreter starts or ends."""
-        inherited = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith(("JAX_", "XLA_", "PYTEST_", "CUDA_VIS", "JIRA_", "JENKINS_"))
-        }
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
         self.env = inherited | {
             "PYTHONPATH": str(REPOSITORY),
             "XDG_CACHE_HOME": str(folder / "cache"),

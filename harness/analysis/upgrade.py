@@ -21,6 +21,7 @@ def compare_with_old(run: Run, old: Run, searches: Searches) -> Run:
     before: dict[str, str] = {case.id: case.outcome for case in old.cases}
     before |= {case.id: "passed" for case in old.cases if case.waiting and case.waiting.passed}
     before |= dict.fromkeys(old.clean_exits(), "passed")
+    before = {case.id: "passed" for case in run.cases if case.oracle} | before
     cases = [_unexcused(case, before) if case.unreviewed else case for case in run.cases]
     run = with_inherited(replace(run, cases=cases), old, searches, _BROKEN)
     upgrade = _differences(run, old, before)

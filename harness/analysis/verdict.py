@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from harness.results.run import NEVER_RUN, Run, Verdict
+from harness.shared import apps
 from harness.shared.ids import exit_id, file_of, within
 from harness.util.formatting import change, count
 
@@ -71,6 +72,11 @@ def _doubts(run: Run) -> Iterator[str]:
     yield from _empty(run)
     if run.lost:
         yield f"{count(len(run.lost), 'test')} that used to pass got skipped, excused or vanished."
+    for case in run.cases:
+        if case.unjudged:
+            yield f"{file_of(case.id)} ran, but {case.unjudged}."
+        elif run.upgrade and case.inherited and case.id == apps.case_id(case.suite):
+            yield f"{case.suite} fails on the old stack too, so nothing was compared."
     if timings["inconclusive"]:
         yield f"{count(timings['inconclusive'], 'timing')} stayed inconclusive."
     settled = not any(b.verdict in ("inconclusive", "regression") for b in run.benchmarks)

@@ -17,6 +17,7 @@ from harness.report import facts
 from harness.report.terminal import opening, table
 from harness.results.run import FAILING_OR_FLAKY, Run, Sample, load_run
 from harness.runner.journal import read_state
+from harness.shared.apps import PREFIX, is_ungated
 from harness.shared.signature import headline
 from harness.util.files import shown
 from harness.util.formatting import change, count, duration
@@ -39,7 +40,8 @@ from harness.workflows.readiness import driver_readiness
 def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(metavar="ACTION", required=True)
     record = actions.add_parser("record", help="time the targets' benchmarks and store them")
-    options.add(record, "targets", *options.SELECTION, "--stack", "--install", "--commit")
+    options.add(record, "targets", nargs="*")
+    options.add(record, "--app", *options.SELECTION, "--stack", "--install", "--commit")
     options.add(record, "--site", "--processes")
     record.add_argument("--reason", default="", metavar="TEXT", help="kept with the timings")
     record.set_defaults(handler=handle_record)
@@ -80,8 +82,8 @@ def finish_recording(run: Run, folder: Path, inputs: Inputs) -> int:
     tests = {
         c.id
         for c in read_state(folder)[0].cases.values()
-        if c.kind in ("test", "exclusive", "isolated")
-    }
+        if c.kind in ("test", "exclusive", "isolated") and not c.suite.startswith(PREFIX)
+    } | {*moved.results}
     left_out = [case for case in run.cases if case.id not in moved.stored and case.id not in tests]
     listed = _listed(record_passes(run, config, folder), run, config)
     options.show(
@@ -110,7 +112,7 @@ def finish_recording(run: Run, folder: Path, inputs: Inputs) -> int:
         3
         if "not-run" in outcomes
         or moved.keeping_failed
-        or not (good or moved.dropped or (listed and not left_out))
+        or not (good or moved.dropped or moved.results or (listed and not left_out))
         else 0
     )
 
@@ -124,12 +126,15 @@ def _later_runs(moved: BaselineChange, config: Config) -> Iterator[str]:
     """What later runs will be compared with, and which stored timings cannot decide alone."""
     if moved.kept and moved.stored:
         yield f"The stack is kept in {shown(config.store)}. Later runs are paired with it."
+    if moved.results:
+        yield f"Later runs must also give the results of {count(len(moved.results), 'case')}."
     yield from (problem.why for problem in moved.not_kept)
     if moved.keeping_failed:
         yield "Put that right and record again, or set `keep_stack = false` under [gate]."
     for b in moved.stored.values():
         margin = stored_margin(one_sitting(b.samples, b.weights), len(moved.stored))
-        if margin > b.threshold and not (moved.kept and b.suite in moved.kept.suites):
+        is_kept = moved.kept and b.suite in moved.kept.suites
+        if margin > b.threshold and not (is_kept or is_ungated(b.id)):
             busy = (
                 b.weights and b.samples[0].cores == 1 and sum(not s.controls for s in b.samples) > 2
             )

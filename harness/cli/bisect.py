@@ -32,7 +32,8 @@ _ASKED = ("targets", "package", "wheels", "repo", "build", "good", "bad", "backe
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add(parser, "targets")
+    options.add(parser, "targets", nargs="*")
+    options.add(parser, "--app")
     add = parser.add_argument
     add("--good", required=True, metavar="VERSION", help="a release or commit without the fault")
     add("--bad", required=True, metavar="VERSION", help="one that has it")
@@ -51,7 +52,9 @@ def handle(arguments: argparse.Namespace) -> int:
     asked = [
         f"{name}={vars(arguments)[name]}" for name in (*_ASKED, "keyword", "size", "seed", "site")
     ]
-    asked += [f"{name}={given}" for name in ("env", "marker") if (given := vars(arguments)[name])]
+    asked += [
+        f"{name}={given}" for name in ("env", "marker", "apps") if (given := vars(arguments)[name])
+    ]
     folder, record = _folder(arguments.out, config, asked)
     stack = open_stack(inputs.config, inputs.request.stack)
     if stack.wrapper:

@@ -1,6 +1,7 @@
 """Arguments that several commands share, and the functions that commands print with."""
 
 import argparse
+import itertools
 import os
 import random
 import re
@@ -11,11 +12,14 @@ from typing import Any, NoReturn
 
 from harness.backends import BACKENDS
 from harness.cli import stacks
+from harness.config.apps import parse_app
 from harness.config.backends import BACKEND_NAME
 from harness.config.plan import check_unambiguous
 from harness.config.settings import MAX_SEED, SIZES, Config
 from harness.config.values import seconds_of
-from harness.results.run import Request
+from harness.results.run import GivenApp, Request
+from harness.shared.apps import PREFIX
+from harness.shared.ids import file_of
 from harness.stack.derived import with_stacks
 from harness.stack.wheels import find_wheels
 from harness.util.credentials import scrub
@@ -120,6 +124,12 @@ _SHARED: dict[str, dict[str, Any]] = {
         "metavar": "TARGET",
         "help": "a tier, suite, path or case id; @FILE reads one from each line of FILE",
     },
+    "--app": {
+        "dest": "apps",
+        "action": "append",
+        "metavar": '"SCRIPT ARGS"',
+        "help": "a script, `-m MODULE` or a shell line, to check as it is; can be repeated",
+    },
     "run": path("RUN", "a run's folder"),
     "--config": path("FILE", "in place of the project's harness.toml"),
     "--stack": stack("a stack in the config, or the path of a Python (default: this Python)"),
@@ -167,9 +177,30 @@ def targets_of(arguments: argparse.Namespace) -> list[str]:
     for given in arguments.targets:
         lines = read_text(Path(given[1:])).split("\n") if given.startswith("@") else [given]
         targets += [line.strip() for line in lines if line.strip()]
-    if not (targets or getattr(arguments, "last_failed", False)):
+    if not (targets or any(map(vars(arguments).get, ["last_failed", "apps"]))):
         raise InputError("Name a tier, suite or path to run, such as `harness run preci`.")
     return targets
+
+
+def _with_apps(
+    targets: list[str], texts: list[str], config: Config
+) -> tuple[list[str], dict[str, GivenApp]]:
+    """Add each `--app` to the targets, unless one of them already names a part of it."""
+    apps: dict[str, GivenApp] = {}
+    for text in dict.fromkeys(texts):
+        if name_of(text) in config.apps:
+            targets = [*targets, text]
+            continue
+        if scrub(text) != text:
+            raise InputError(
+                "--app would store a secret in the run's record. Export it, and write $NAME."
+            )
+        stem, command = parse_app(text, Path.cwd())
+        names = (f"{PREFIX}{stem}-{n}" if n > 1 else PREFIX + stem for n in itertools.count(1))
+        taken = {*apps, *(PREFIX + name for name in config.apps if name in map(name_of, targets))}
+        target = next(name for name in names if name not in taken)
+        apps[target] = GivenApp(command, str(Path.cwd()))
+    return [*targets, *(name for name in apps if name not in map(file_of, targets))], apps
 
 
 def request_of(
@@ -182,8 +213,10 @@ def request_of(
     targets = targets_of(arguments)
     check_unambiguous(config, targets, Path.cwd())
     kept = os.environ.get("HARNESS_KEPT", "").strip()
+    targets, apps = _with_apps(targets, given("apps") or [], config)
     return Request(
         targets=targets,
+        apps=apps,
         backend=arguments.backend or config.backend,
         **vars(stacks.choose_stacks(config, arguments.stack, against, dict(given("env") or []))),
         marker=(given("marker") or "").strip(),

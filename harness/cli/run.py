@@ -28,7 +28,7 @@ from harness.workflows.upgrade import complete_upgrade
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add(parser, "targets", nargs="*")
-    options.add(parser, *options.SELECTION, "--stack", "--install", "--commit")
+    options.add(parser, *options.SELECTION, "--app", "--stack", "--install", "--commit")
     options.add(parser, "--jobs", "--site", "--out", "--budget", "--max-time")
     add = parser.add_argument
     pairing = "pair the timings with this stack, Python or wheel (default: gate.reference)"
@@ -110,6 +110,9 @@ def _describe_plan(inputs: Inputs) -> Iterator[str]:
         yield f"Timings are paired with stack '{request.against}'{wheels}"
     yield f"The gate may measure again for {duration(inputs.budget)}"
     for suite in plan.suites.values():
+        if suite.app:
+            yield f"{suite.name} in {suite.app_folder}: {suite.app.shell_line}"
+            continue
         settings = suite.settings
         source = f" from {settings.checkout or settings.ref}" if settings.outside else ""
         sample = f", a sample of {plan.samples[suite.name]}" if suite.name in plan.samples else ""

@@ -9,7 +9,7 @@ from harness.config.loading import load_config
 from harness.report import terminal
 from harness.results.run import EXIT_CODES
 from harness.runner.time_limit import TimeLimit
-from harness.stack.derived import with_stacks
+from harness.stack.derived import config_for
 from harness.util.files import shown
 from harness.util.text import name_of
 from harness.workflows.explain import explain_new_faults, with_explaining
@@ -21,7 +21,8 @@ DEFAULT_TIER = "weekly"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add(parser, "targets", nargs="*", default=[DEFAULT_TIER])
+    options.add(parser, "targets", nargs="*")
+    options.add(parser, "--app")
     parser.add_argument(
         "--from",
         dest="old",
@@ -38,11 +39,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def handle(arguments: argparse.Namespace) -> int:
     config, old = load_config(arguments.config), arguments.old.strip()
+    if not (arguments.targets or arguments.apps):
+        arguments.targets = [DEFAULT_TIER]
     out = arguments.out and arguments.out.absolute()
     live = name_of(old) in config.stacks or bool(old and python_at(old))
     request = options.request_of(arguments, config, old * live, role="upgrade", strict=True)
     if not live:
-        keep_seed, known = arguments.seed is not None, with_stacks(config, request.stacks)
+        keep_seed, known = arguments.seed is not None, config_for(config, request)
         request = against_recorded_run(request, known, old, out, keep_seed=keep_seed)
     inputs = with_explaining(read_inputs(config, request), True)
     # An undecided upgrade costs more than the time to settle it.

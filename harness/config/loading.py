@@ -130,6 +130,13 @@ def _check(settings: Settings, file: Path) -> None:
 
     for name, suite in suites.items():
         _check_suite(name, suite, file)
+    for name in settings.apps:
+        if not re.fullmatch(r"\w[\w.-]*", name):
+            raise InputError(
+                f"{file}: apps.{name} needs a name of letters, digits, dots and dashes."
+            )
+        if name in suites or name in settings.tiers:
+            raise InputError(f"{file}: apps.{name} has the name of a suite or a tier. Rename it.")
     for name, backend in settings.backends.items():
         check_backend(name, backend, f"{file}: backends.{name}")
     if settings.backend not in (names := ["auto", *BACKENDS, *settings.backends]):
@@ -148,9 +155,11 @@ def _check(settings: Settings, file: Path) -> None:
     for name, tier in settings.tiers.items():
         if name in suites:
             raise InputError(f"{file}: '{name}' is both a tier and a suite. Rename one.")
-        if not tier.suites:
+        if not (tier.suites or tier.apps):
             raise InputError(f"{file}: tiers.{name}.suites is empty. Name at least one suite.")
-        require(f"tiers.{name}.suites", tier.suites, "suite", suites)
+        members = [*suites, *settings.apps, *(f"apps/{app}" for app in settings.apps)]
+        require(f"tiers.{name}.suites", tier.suites, "suite", members)
+        require(f"tiers.{name}.apps", tier.apps, "application", settings.apps)
         require(f"tiers.{name}.optional", tier.optional, "suite", suites)
         require(f"tiers.{name}.only", tier.only, "suite", suites)
         require(f"tiers.{name}.sample", tier.sample, "suite", suites)

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from harness.config.apps import DEFAULT_TIMEOUT, AppConfig, is_script
 from harness.config.globs import expanded, has_glob
 from harness.config.settings import BUNDLED, SIZES, Config, TierConfig
 from harness.config.suites import SuiteConfig
+from harness.shared import apps
 from harness.shared.ids import file_of, path_id, within
 from harness.util.errors import InputError, suggest
 from harness.util.files import located
@@ -32,6 +34,18 @@ class Suite:
     """Staged test dependencies."""
     pytest_settings: Path | None = None
     """Set for a kept copy, in which pytest must look for nothing in the folders above."""
+    app: AppConfig | None = None
+    """Set if it is an application, in place of tests. Its name is then `apps/NAME`."""
+    app_cwd: str = ""
+    """Where that runs. It is from `root` if it lies there, so as to move with a kept copy."""
+
+    @property
+    def app_folder(self) -> Path:
+        return self.root / self.app_cwd
+
+    @property
+    def is_bundled(self) -> bool:
+        return self.root == BUNDLED and all(within(scope, "suites") for scope in self.scopes)
 
     @property
     def prefix(self) -> str:
@@ -109,7 +123,11 @@ def make_plan(config: Config, targets: Sequence[str], cwd: Path) -> Plan:
     for name in suites.keys() - needed:
         suites[name] = replace(suites[name], settings=replace(suites[name].settings, optional=True))
     for suite in suites.values():
-        if not suite.settings.outside:
+        if suite.app and not suite.app_folder.is_dir():
+            raise InputError(
+                f"{suite.name} runs in {suite.app_folder}, which is no folder. Correct its `cwd`."
+            )
+        if not (suite.settings.outside or suite.app):
             check_paths(suite, config)
     _check_overlaps(list(suites.values()))
     return Plan(suites, tiers, {name: max(found) for name, found in sizes.items() if all(found)})
@@ -135,6 +153,8 @@ def selection_of(config: Config, targets: Sequence[str], cwd: Path) -> list[str]
     def spelling(target: str) -> str:
         if (name := name_of(target)) in config.tiers or name in config.suites:
             return name
+        if name in config.apps:
+            return apps.PREFIX + name
         file, separator, test = target.strip().partition("::")
         if _exists(cwd / next(expanded([file], cwd))):
             path = cwd / file
@@ -228,15 +248,39 @@ def _resolve(config: Config, suites: dict[str, Suite], target: str, cwd: Path) -
     name, target = name_of(target), target.strip()
     if name in config.tiers:
         tier = config.tiers[name]
-        for member in tier.suites:
-            yield from _parts(config, member, tier.only.get(member, ()))
+        for member in [*tier.suites, *tier.apps]:
+            if member in config.suites:
+                yield from _parts(config, member, tier.only.get(member, ()))
+            else:
+                yield _application(config, member)
     elif name in config.suites:
         yield from _parts(config, name)
+    elif file_of(name).removeprefix(apps.PREFIX) in config.apps:
+        yield _application(config, target)
     else:
         starts = _starts(config, target, cwd) if has_glob(target) else []
         matches = (list(expanded([target], start)) for start in starts)
         for path in next((found for found in matches if found != [target]), [target]):
             yield from _resolve_path(config, suites, path, cwd)
+
+
+def _application(config: Config, target: str) -> Suite:
+    """From `NAME`, `apps/NAME`, or the id of its case or of one of its benchmarks."""
+    given, separator, part = target.partition("::")
+    name = name_of(given).removeprefix(apps.PREFIX)
+    parts = [apps.RESULTS, *apps.PHASES]
+    if separator and part not in parts and not part.startswith("program["):
+        raise InputError(f"Application '{name}' has no '{part}'. {suggest(part, parts)}")
+    app = config.apps[name]
+    cwd = (app.cwd or config.root).resolve()
+    return Suite(
+        apps.PREFIX + name,
+        SuiteConfig(timeout=app.timeout or DEFAULT_TIMEOUT),
+        config.root,
+        (apps.PREFIX + name + separator + part,),
+        app=app,
+        app_cwd=str(cwd.relative_to(config.root) if cwd.is_relative_to(config.root) else cwd),
+    )
 
 
 def _starts(config: Config, target: str, cwd: Path) -> list[Path]:
@@ -258,11 +302,19 @@ def _resolve_path(
     if not found and has_glob(file):
         raise InputError(f"'{file}' matches no test file, and no folder that holds one.")
     if not found:
-        names = [*config.tiers, *suites]
+        names = [*config.tiers, *suites, *config.apps]
         raise InputError(f"'{target}' is no tier, suite or path. {suggest(target, names)}")
     path = found[0].parent.resolve() / found[0].name
     if path.is_file() and path.suffix != ".py":
-        raise InputError(f"{target} is not a Python file. Name a test file or its folder.")
+        raise InputError(
+            f"{target} is not a Python file. Name a test file or its folder, or run a command "
+            f'with --app "{target}".'
+        )
+    if path.is_file() and not separator and is_script(path):
+        raise InputError(
+            f"{target} is a script with no tests. To check it as an application, give "
+            f'--app "{target}".'
+        )
     local = [suite for suite in suites.values() if not suite.settings.outside]
     for suite in local:
         scope = path_id(path, suite.root) + separator + test

@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, Field, StrictBool
 
 from harness.backends import BACKENDS
+from harness.config.apps import AppConfig
 from harness.config.backends import BackendConfig
 from harness.config.searches import Searches
 from harness.config.sites import SiteConfig
@@ -70,7 +71,8 @@ class StackConfig(Table):
 
 @dataclass(frozen=True)
 class TierConfig(Table):
-    suites: ListOf[Name]
+    suites: ListOf[Name] = field(default_factory=list)
+    apps: ListOf[Name] = field(default_factory=list)
     only: ByName[ListOf[Text]] = field(default_factory=dict)
     size: Size = "small"
     cpu_size: Size | None = None
@@ -104,6 +106,8 @@ class GateConfig(Table):
 class ExplainConfig(Table):
     budget: Seconds = 600.0
     automatic: StrictBool = True
+    user_data: StrictBool = False
+    """A script that shows an application's fault may hold the application's own inputs."""
 
 
 def _jira_field(name: str) -> str:
@@ -201,6 +205,7 @@ class Settings(Table):
     backends: ByName[BackendConfig] = field(default_factory=dict)
     stacks: ByName[StackConfig] = field(default_factory=dict)
     suites: ByName[SuiteConfig] = field(default_factory=dict)
+    apps: ByName[AppConfig] = field(default_factory=dict)
     tiers: ByName[TierConfig] = field(default_factory=dict)
     sites: ByName[SiteConfig] = field(default_factory=dict)
     gate: GateConfig = GateConfig()

@@ -3,14 +3,16 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.config.settings import Config
 from harness.results.changes import stack_changes
 from harness.results.kept import KeptStack
+from harness.results.outputs import ExpectedResults
 from harness.results.run import Benchmark, Run, Sample
+from harness.shared.apps import case_id
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.rounds import Sampling
 from harness.util.errors import InputError
@@ -32,6 +34,8 @@ class Recording:
     reason: str
     stack: Fingerprint
     kept: KeptStack | None = None
+    results: dict[str, ExpectedResults] = field(default_factory=dict)
+    """What each application gave, and what each benchmark returned, by the id of its case."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +95,20 @@ class Baseline:
         )
         return [*entry.earlier, last]
 
+    def results_of(self, case: str) -> ExpectedResults | None:
+        return next((r.results[case] for r in self.recordings.values() if case in r.results), None)
+
+    def without_other_commands(self, commands: Mapping[str, str]) -> "Baseline":
+        """Leave out each of these applications that was recorded with another command."""
+        others = {
+            name
+            for name, command in commands.items()
+            if (recorded := self.results_of(case_id(name))) and recorded.command != command
+        }
+        return replace(
+            self, benchmarks={n: e for n, e in self.benchmarks.items() if e.suite not in others}
+        )
+
 
 def hardware_path(config: Config, stack: Fingerprint) -> Path:
     """The file of the first baseline for a stack's backend and hardware."""
@@ -120,7 +138,11 @@ def baseline_for(config: Config, stack: Fingerprint) -> Baseline | None:
         for name, entry in baseline.benchmarks.items()
         if baseline.recordings[entry.recording].stack.x64 == stack.x64
     }
-    return replace(baseline, benchmarks=fitting)
+    recordings = {
+        key: found if found.stack.x64 == stack.x64 else replace(found, results={})
+        for key, found in baseline.recordings.items()
+    }
+    return replace(baseline, recordings=recordings, benchmarks=fitting)
 
 
 def nearest_baselines(config: Config, stack: Fingerprint) -> dict[Path, Baseline]:
@@ -184,8 +206,17 @@ def update_baseline(
         benchmarks = {name: ref for name, ref in old.benchmarks.items() if name not in dropped}
         benchmarks |= new
         used = {reference.recording for reference in benchmarks.values()}
-        recordings = {k: v for k, v in (old.recordings | {run_id: recording}).items() if k in used}
-        if new or dropped:
+        # A case's results are those of the last recording that has any, until it is dropped.
+        gone = {*recording.results, *dropped}
+        gone |= {
+            case_id(old.benchmarks[name].suite) for name in dropped if name.endswith("::total")
+        }
+        recordings = {
+            key: replace(found, results={c: r for c, r in found.results.items() if c not in gone})
+            for key, found in old.recordings.items()
+        } | {run_id: recording}
+        recordings = {k: v for k, v in recordings.items() if k in used or v.results}
+        if new or dropped or recording.results:
             baseline = Baseline(FORMAT, recordings, benchmarks=dict(sorted(benchmarks.items())))
             write_text(path, _render(baseline))
     return dropped
@@ -205,12 +236,18 @@ def timings_before(old: Run, stored: Baseline | None, new: Fingerprint) -> Basel
         return Baseline(FORMAT, recordings, {})
     benchmarks = {b.id: entry_of(b, old) for b in old.benchmarks if len(b.samples) >= MIN_PROCESSES}
     if stored:
-        recordings = stored.recordings | recordings
+        # One from after the old run may hold the very change that is looked for.
+        later = {
+            key
+            for key, found in stored.recordings.items()
+            if stack_changes(found.stack, old.stack) and utc(found.date) >= utc(old.started)
+        }
+        recordings |= {k: v for k, v in stored.recordings.items() if k not in later}
         for name, reference in stored.benchmarks.items():
             recording = stored.recordings[reference.recording]
             same = not stack_changes(recording.stack, old.stack)
-            if not same and utc(recording.date) >= utc(old.started):
-                continue  # it may hold the very slowdown that is looked for
+            if reference.recording in later:
+                continue
             own = benchmarks.get(name)
             if own is None or (
                 same and (recording.kept or len(reference.samples) > len(own.samples))

@@ -32,6 +32,8 @@ class Evidence:
     """What each of the candidate's workers sent."""
     reference_sources: dict[str, str] = field(default_factory=dict)
     """The digest of each of the suite's files that the reference stack imported."""
+    returned: dict[Measure, str] = field(default_factory=dict)
+    """The digest of what it returned on the other side of each kind of pair."""
 
     edited: str = ""
     """One of its files that differs from the baseline's, or ''."""

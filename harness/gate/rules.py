@@ -20,6 +20,7 @@ from harness.gate.tier import judge_tier, with_proof_of_tier
 from harness.results.changes import stack_changes
 from harness.results.records import Measure
 from harness.results.run import PASSING_TIMINGS, Benchmark, Cost
+from harness.shared.apps import is_ungated
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.ids import matches, within
 
@@ -68,7 +69,7 @@ class Gate:
         return self.baseline.benchmarks.get(name) if self.baseline else None
 
     def is_advisory(self, name: str) -> bool:
-        return any(_names(pattern, name) for pattern in self.settings.advisory)
+        return is_ungated(name) or any(_names(pattern, name) for pattern in self.settings.advisory)
 
     def threshold(self, name: str) -> float:
         """The slowdown allowed. The longest pattern that names the benchmark decides."""

@@ -57,5 +57,7 @@ def _timed_kept_stack(benchmark: Benchmark, run: Run, entry: BaselineEntry) -> b
     """Whether its pairs were with the kept stack, running the source that the baseline timed."""
     factors = {factor.name for factor in benchmark.factors}
     with_kept = not run.against or FACTORS["kept-pair"] in factors
-    same_source = all(entry.sources.get(file, now) == now for file, now in benchmark.sources.items())
+    same_source = all(
+        entry.sources.get(file, now) == now for file, now in benchmark.sources.items()
+    )
     return with_kept and same_source and len(benchmark.pairs) > 1

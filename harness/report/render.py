@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from harness.report import coverage, facts, markdown
+from harness.report import coverage, facts, markdown, outputs
 from harness.shared.signature import headline
 from harness.util import formatting
 from harness.util.files import write_text
@@ -30,7 +30,9 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(interval=formatting.interval, facts=facts, coverage=coverage)
+    environment.globals.update(
+        interval=formatting.interval, facts=facts, coverage=coverage, outputs=outputs
+    )
     environment.filters.update(
         counted=formatting.count,
         duration=formatting.duration,
@@ -38,6 +40,7 @@ def _environment() -> jinja2.Environment:
         times=formatting.times,
         number="{:,}".format,
         headline=headline,
+        output_row=outputs.row,
         text=markdown.escape_text,
         code=markdown.code_span,
     )

@@ -7,7 +7,7 @@ from statistics import median
 
 from harness.analysis.causes import plain_headline
 from harness.analysis.grouping import group_by_error
-from harness.report import facts
+from harness.report import facts, outputs
 from harness.results.run import FAILING, FAILING_OR_FLAKY, Benchmark, Case, Pair, Run, Sample
 from harness.shared.signature import headline
 from harness.util.formatting import amount, change, count, duration, interval
@@ -24,6 +24,7 @@ def summary(run: Run, folder: str) -> list[str]:
     sections = [
         opening(run),
         list(_correctness(run, folder)),
+        *(list(_outputs(case)) for case in outputs.compared(run)[:MAX_GROUPS]),
         list(_differences(run, folder)),
         list(performance(run)),
         list(changes(run)),
@@ -96,6 +97,15 @@ def _failures(cases: list[Case], folder: str) -> Iterator[str]:
             yield f"    reproduce: {case.reproduce}"
     if len(cases) > MAX_IN_GROUP:
         yield f"  ... and {len(cases) - MAX_IN_GROUP:,} more with this error, in results.json"
+
+
+def _outputs(case: Case) -> Iterator[str]:
+    yield f"{outputs.title(case)}: {case.judged_by}".rstrip(": ")
+    yield from table([outputs.HEADINGS, *map(outputs.row, case.outputs[:MAX_CHANGES])])
+    if hidden := len(case.outputs[MAX_CHANGES:]):
+        yield f"  ... and {hidden:,} more, in report.html"
+    if case.message:
+        yield from (f"  {line}" for line in case.message.splitlines()[1:] if line.endswith("."))
 
 
 def performance(run: Run) -> Iterator[str]:

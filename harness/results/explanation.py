@@ -16,6 +16,8 @@ class Explanation:
     """A stand-alone script that shows it, as a path inside the run's folder."""
     layer: Layer = ""
     operation: str = ""
+    line: str = ""
+    """Where it shows in an application's source, as `file:line`."""
     switch: str = ""
     """The flag, pass or variable of the first cure."""
     workaround: str = ""

@@ -12,6 +12,8 @@ from harness.util.files import locked
 
 RESULTS = "results.json"
 JOURNAL = "journal.jsonl"
+OUTPUTS = "outputs"
+"""What applications and benchmarks gave, with their programs' inputs. It is the user's data."""
 
 CACHES = ".caches"
 """The drivers' caches, which last for one run."""
@@ -27,7 +29,7 @@ _NAME = r"[^/]+"
 _SEED = r"v\d+-\d+"
 _TALLIES = "search|enumerated|growth|costs|passed|replay"
 _OF_A_WORKER = r"task\.json|events\.jsonl|output\.log|pytest-cache/.*"
-_OF_A_WORKER += "|pid|exit-code|requests|replies"
+_OF_A_WORKER += "|pid|exit-code|requests|replies|(observed|sandbox-\\w+)/.*"
 _WRITTEN = {
     RESULTS: _FILE,
     JOURNAL: _FILE,
@@ -40,7 +42,7 @@ _WRITTEN = {
     "sign-off.md": _FILE,
     "tickets.json": _FILE,
     "left-out.json": _FILE,
-    "workers": rf"first\.json|{_NAME}/({_OF_A_WORKER})",
+    "workers": rf"first\.json|progress-\w+|{_NAME}/({_OF_A_WORKER})",
     "logs": r"[^/]*-[0-9a-f]{8}-\d+\.log",
     "orders": r"\d+-\d+\.txt",
     "jobs": rf"jobs\.json|\.lock|\d+/(job\.sh|end\.json|{_NAME}\.(log|hosts))",
@@ -55,6 +57,7 @@ _WRITTEN = {
     TRIALS: _ANYTHING,
     EARLIER: r"\d+-[\w.-]+",
     "ranks": _ANYTHING,
+    OUTPUTS: _ANYTHING,
 }
 """Each name at the top of the folder, and for a folder, a pattern for the paths inside it."""
 OLD = "old"
@@ -78,14 +81,15 @@ class RunFolder:
         return sorted(name for name in _files(self.path) if not _is_written(name))
 
     def publishable(self) -> list[str]:
-        """Its regular files, as paths from the folder, other than those in scratch folders."""
+        """Its regular files, as paths from the folder, without scratch folders and outputs."""
         paths = {name: self.path / name for name in _files(self.path)}
+        private = tuple(f"{name}/" for name in (*_SCRATCH, OUTPUTS))
         return [
             name
             for name, path in paths.items()
             if path.is_file()
             and not path.is_symlink()
-            and not name.removeprefix(f"{OLD}/").startswith(tuple(f"{s}/" for s in _SCRATCH))
+            and not name.removeprefix(f"{OLD}/").startswith(private)
         ]
 
     def remove(self) -> None:

@@ -10,6 +10,7 @@ from typing import ClassVar, Literal
 from typing_extensions import dataclass_transform
 
 from harness.results.kept import KeptStack, NotKept
+from harness.results.outputs import Comparison, ExpectedResults
 from harness.results.run import FAILING, Pair, Request, Sample, SuiteRecord
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.messages import CaseKind, Outcome, Timing
@@ -180,6 +181,19 @@ class PairTimed(Record, tag="pair"):
     reference_sources: dict[str, str] = field(default_factory=dict)
     measure: Measure = "pair"
     screen: Sample | None = None
+    reference_returned: str = ""
+
+
+class OutputsCompared(Record, tag="outputs"):
+    id: str
+    comparison: Comparison
+
+
+class ResultsKept(Record, tag="results-kept"):
+    """A recording has measured what later runs are to expect of a case."""
+
+    id: str
+    expected: ExpectedResults
 
 
 class ReferenceUntimed(Record, tag="unpaired"):

@@ -14,6 +14,7 @@ from pydantic import Field
 
 from harness.results.explanation import Explanation
 from harness.results.kept import KeptStack, NotKept
+from harness.results.outputs import ExpectedResults, Output
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.ids import exit_id, file_of, within
 from harness.shared.messages import Outcome
@@ -104,6 +105,14 @@ class Case:
     """It fails only after the tests that came before it."""
     undecided: bool = False
     """It is a finding that nothing shows to be new, so it cannot fail the run."""
+    outputs: list[Output] = field(default_factory=list)
+    """What an application wrote and printed, or a benchmark returned. The worst come first."""
+    oracle: str = ""
+    """What those were compared with, in words."""
+    judged_by: str = ""
+    """How they were found to be the same."""
+    unjudged: str = ""
+    """Why its results are neither shown to be the same nor to have changed."""
 
 
 @dataclass(frozen=True)
@@ -284,6 +293,14 @@ class DerivedStack:
 
 
 @dataclass(frozen=True)
+class GivenApp:
+    """An application that `--app` names."""
+
+    command: str
+    cwd: str
+
+
+@dataclass(frozen=True)
 class Request:
     """What a run was asked to do. `--resume` goes on with the same."""
 
@@ -322,6 +339,8 @@ class Request:
     pull_request: bool = False
     stacks: dict[str, DerivedStack] = field(default_factory=dict)
     """Those that `stack` and `against` may name, beside the config's."""
+    apps: dict[str, GivenApp] = field(default_factory=dict)
+    """By their targets, `apps/NAME`: those that `targets` may name, beside the config's."""
     use_baseline: bool = True
     budget: float | None = None
     """The gate's, in place of the tier's."""
@@ -413,6 +432,8 @@ class Run:
     kept: KeptStack | None = None
     """Its own stack, if it put that in the store."""
     not_kept: list[NotKept] = field(default_factory=list)
+    expected: dict[str, ExpectedResults] = field(default_factory=dict)
+    """If it is a recording, what later runs are to expect of each case that gives outputs."""
     upgrade: Upgrade | None = None
     lost: list[Loss] = field(default_factory=list)
     """Those whose loss nobody has accepted."""

@@ -53,6 +53,7 @@ class _PairedWorker:
         self.code: int | None = None
         self.ready: Ready | None = None
         """The benchmark that it has set up and waits to time."""
+        self._timing: Ready | None = None
         self._read_events = read_events
         self._partial = b""
         # Open for both reading and writing, a pipe neither blocks nor breaks if the worker dies.
@@ -84,12 +85,18 @@ class _PairedWorker:
 
     def time_round(self, calls: int) -> float | None:
         """The seconds per call; or None if it failed, crashed or hung instead."""
-        ready = self.ready
+        self.begin_round(calls)
+        return self.end_round()
+
+    def begin_round(self, calls: int) -> None:
+        self._timing = self.ready
         self._request(calls)
+
+    def end_round(self) -> float | None:
         while self.code is None:
             select.select([self.replies], [], [], POLL_SECONDS)
             if message := self.poll():
-                self.ready = self.ready or ready
+                self.ready = self.ready or self._timing
                 return message.seconds_per_call if isinstance(message, Round) else None
         return None
 
@@ -159,6 +166,11 @@ def _time_rounds(
 ) -> Rounds:
     """Rounds of the benchmark that both have ready. None count if either member drops out."""
     assert candidate.ready and reference.ready
+    if candidate.ready.at_once and reference.ready.at_once:
+        for member in (candidate, reference):
+            member.begin_round(1)
+        new, old = candidate.end_round(), reference.end_round()
+        return [(new, old)] if new and old else []
     paces = [candidate.ready.per_call or 0, reference.ready.per_call or 0]
     once = not all(paces)
     calls = 1 if once else math.ceil(ROUND_SECONDS / max(paces))

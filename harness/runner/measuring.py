@@ -123,6 +123,8 @@ class Measurer:
                 case.id, main if measure == "all-cores-pair" else measure
             )
             shared = measure.endswith("pair") and not self._needs_own_pair(evidence, measure)
+            # One run of an application times all its phases.
+            shared |= self.planner.suites[case.suite].app is not None
             groups[shared, case.suite if shared else case.id, measure, reference].append(case)
         ordered = sorted(groups, key=lambda key: key[0])
         return [(key[2], key[3], self.planner.measurement(groups[key])) for key in ordered]

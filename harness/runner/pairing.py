@@ -3,6 +3,7 @@
 import os
 import random
 import time
+import uuid
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -58,24 +59,25 @@ class Pairing:
         return [name for name, kind in (reader.collected or {}).items() if kind == "benchmark"]
 
     def sample(self, task: Task, reference: Reference) -> None:
-        """Time one benchmark in its kept stack alone, as its baseline did."""
-        (name,) = task.tests or []
-        number = len(self.journal.state.evidence[name].kept_samples) + 1
+        """Time the task's benchmarks in their kept stack alone, as their baseline did."""
+        names = task.tests or []
+        number = len(self.journal.state.evidence[names[0]].kept_samples) + 1
         folder = self._folder(f"kept-{number}")
         try:
             with ExitStack() as stack:
-                place = sample_placement(self.candidate.samplings[name], self._slot)
+                place = sample_placement(self.candidate.samplings[names[0]], self._slot)
                 place = replace(place, server="reference")
                 reader = self._start_reference(folder, task, reference, place, stack)
-                found = reader.result(name, self._follow(reader, lambda: False), "kept-sample")
+                code = self._follow(reader, lambda: False)
         except NodeLostError as lost:
             self.supervisor.lose(lost, [])
             return
-        if isinstance(found, Timing):
-            self.journal.add(records.KeptSampled(name, sample_of(found)))
-        else:
-            ended = records.ReferenceUntimed(name, "failed", "it ended early", "kept-sample")
-            self.journal.add(found or ended)
+        for name in names:
+            if isinstance(found := reader.result(name, code, "kept-sample"), Timing):
+                self.journal.add(records.KeptSampled(name, sample_of(found)))
+            else:
+                ended = records.ReferenceUntimed(name, "failed", "it ended early", "kept-sample")
+                self.journal.add(found or ended)
 
     def run(self, task: Task, measure: Measure, reference: Reference) -> None:
         """Time the task's benchmarks in one pair: interleaved, unless two do not fit the device."""
@@ -201,7 +203,11 @@ def plan_pair(
     # times kernels there, to choose among them.
     spare = usable[-2 * count : -count] if live and 2 * count <= len(usable) else []
     homes, sharing = random.sample([shared, spare or shared], 2), live and not on_cpu
-    places = [Placement(home, paired=True, interleaved=live, sharing=sharing) for home in homes]
+    files = tuple(f"workers/progress-{uuid.uuid4().hex}" for _ in homes)
+    places = [
+        Placement(home, paired=True, interleaved=live, sharing=sharing, progress=progress)
+        for home, progress in zip(homes, (files, files[::-1]), strict=True)
+    ]
     return PairSpec(thresholds, homes, shared, bool(spare)), places
 
 
@@ -231,4 +237,4 @@ def _record(
         rounds, candidate, reference.sample, len(spec.shared), live=live, fresh=fresh
     )
     sources = reference.sources if measure == "pair" else {}
-    return records.PairTimed(name, pair, sources, measure, screen_of(reference))
+    return records.PairTimed(name, pair, sources, measure, screen_of(reference), reference.returned)

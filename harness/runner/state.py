@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from harness.gate.evidence import Evidence, sample_of
 from harness.results import records
 from harness.results.kept import KeptStack, NotKept
+from harness.results.outputs import Comparison, ExpectedResults
 from harness.results.records import Attempt, StackRole
 from harness.runner.time_limit import TimeLimit
 from harness.shared.fingerprint import Fingerprint
@@ -57,6 +58,8 @@ class RunState:
         """The recording of the baseline that each benchmark is compared with."""
         self.kept: KeptStack | None = None
         self.not_kept: list[NotKept] = []
+        self.comparisons: dict[str, Comparison] = {}
+        self.expected: dict[str, ExpectedResults] = {}
         self.reference_benchmarks: set[str] = set()
         self.primitives: dict[str, set[str]] = defaultdict(set)
         self.sources: dict[str, str] = {}
@@ -129,11 +132,16 @@ class RunState:
                     evidence = self.evidence[name]
                     evidence.edited, evidence.bundled, evidence.kept = file, bundled, kept
                     self.recordings[name] = recording
-            case records.PairTimed(name, pair, sources, measure, screen):
+            case records.PairTimed(name, pair, sources, measure, screen, returned):
                 evidence = self.evidence[name]
+                evidence.returned[measure] = returned
                 evidence.reference_sources |= sources
                 evidence.pairs[measure].append(pair)
                 evidence.screens += [screen] if screen else []
+            case records.OutputsCompared(case_id, comparison):
+                self.comparisons[case_id] = comparison
+            case records.ResultsKept(case_id, expected):
+                self.expected[case_id] = expected
             case records.KeptSampled(name, sample):
                 self.evidence[name].kept_samples.append(sample)
             case records.OutsideChanged(tests, changes):

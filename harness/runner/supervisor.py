@@ -158,7 +158,8 @@ class Supervisor:
         attempts = (
             a for name in task.tests or [] for a in self._journal.state.cases[name].attempts
         )
-        return "" if any(attempt.failed for attempt in attempts) else "candidate"
+        is_app = self._context.suites[task.suite].app
+        return "" if is_app or any(attempt.failed for attempt in attempts) else "candidate"
 
     def _poll(self, busy: _RunningWorker) -> bool:
         """Read the worker's events. Returns True once it has ended and its device is checked."""

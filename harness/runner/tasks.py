@@ -154,10 +154,12 @@ class TaskPlanner:
         for piece in divide(shared, self.workers, self.durations) + exclusive:
             yield self._task([state.cases[test] for test in piece], Stage.FIRST)
         # A process to each benchmark: its time, compile time and peak memory must not depend on
-        # which others were selected.
+        # which others were selected. One run of an application times all its phases.
+        alone = defaultdict(list)
         for case in cases:
             if case.kind == "benchmark" and not self.starts_paired(case.id):
-                yield self._task([case], Stage.FIRST)
+                alone[case.suite if self.suites[case.suite].app else case.id].append(case)
+        yield from (self._task(group, Stage.FIRST) for group in alone.values())
 
     def measurement(self, cases: list[CaseState]) -> Task:
         """The task that times these benchmarks once more."""

@@ -8,22 +8,27 @@ import shutil
 import signal
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
 from harness.analysis.known import KnownFailures
 from harness.backends import platform_env
+from harness.config.apps import AppConfig
 from harness.config.plan import Suite
 from harness.config.settings import BUNDLED
-from harness.results.folder import CACHES
+from harness.programs.watching import Watch
+from harness.results.folder import CACHES, OUTPUTS
 from harness.results.records import Stage
 from harness.results.run import Request
 from harness.runner.forking import ForkServers, ServerSpec
 from harness.runner.tasks import Task
+from harness.shared import apps
+from harness.shared.apps import OBSERVED, AppTask, remove_tree
 from harness.shared.caches import DRIVER_CACHES, without_caches
 from harness.shared.digests import variable_digests
 from harness.shared.fingerprint import Fingerprint
+from harness.shared.ids import file_of
 from harness.shared.messages import (
     REPLY_PIPE,
     REQUEST_PIPE,
@@ -76,6 +81,7 @@ class WorkerContext:
     """Those that could be staged."""
     kept: Path
     """Holds a folder for each suite that outlives runs."""
+    cache: Path
     sampling: Sampling = field(default_factory=Sampling)
     samplings: Mapping[str, Sampling] = field(default_factory=dict)
     """For each benchmark that has stored timings, how those were taken, in place of `sampling`."""
@@ -89,6 +95,8 @@ class WorkerContext:
         """What a container must show a suite's processes, beyond what it shows all."""
         if self.stack.wrapper is None:
             return []
+        if suite.app:
+            return [self.folder, suite.root, suite.app_folder]
         if suite.settings.search:
             self.kept.mkdir(parents=True, exist_ok=True)
         tests = (
@@ -116,6 +124,9 @@ class Placement:
     """Another worker needs room on its GPU."""
     prefix: tuple[str, ...] = ()
     """The start of its command."""
+    watch: Watch | None = None
+    progress: tuple[str, ...] = ()
+    """In a pair, the names of the files by which two applications keep in step, its own first."""
 
 
 @dataclass(frozen=True)
@@ -151,7 +162,10 @@ class LocalWorker:
         folder, context, place = spec.folder, spec.context, spec.place
         suite = context.suites[spec.task.suite]
         self.folder = folder
+        self._progress = [context.folder / name for name in place.progress[:1]]
         self._timeout = suite.settings.timeout
+        # An application's worker keeps its time limit itself, and so must be given time to say so.
+        self._case_limit = max(self._timeout, START_SECONDS) if suite.app else self._timeout
         self.limit = max(self._timeout, START_SECONDS)
         """The seconds that its present step may take."""
         self.timed_out = False
@@ -174,9 +188,8 @@ class LocalWorker:
             (folder / "task.json").write_text(json.dumps(vars(task)))
         self._events = (folder / "events.jsonl").open("w+b")
         self._output = (folder / "output.log").open("a+b")
-        command = boot_command(
-            context.stack.python, "harness.worker.main", str(folder / "task.json")
-        )
+        module = "harness.worker.app_main" if suite.app else "harness.worker.main"
+        command = boot_command(context.stack.python, module, str(folder / "task.json"))
         server = server_spec(spec)
         forked = servers.fork(server, folder / "task.json", late) if servers and server else None
         self._child = forked or context.stack.start(
@@ -223,7 +236,7 @@ class LocalWorker:
                     )
                 if not isinstance(event, _WITHIN_A_STEP):
                     self._heard = time.monotonic()
-                    limits = {CaseStarted: self._timeout, SessionEnded: EXIT_SECONDS}
+                    limits = {CaseStarted: self._case_limit, SessionEnded: EXIT_SECONDS}
                     self.limit = limits.get(type(event), max(self._timeout, IMPORT_SECONDS))
                 yield event
 
@@ -249,6 +262,10 @@ class LocalWorker:
             with contextlib.suppress(FileNotFoundError):
                 scrub_file(Path(file.name))
         shutil.rmtree(self.folder / "pytest-cache", ignore_errors=True)  # it holds raw test ids
+        for scratch in [self.folder / OBSERVED, *self.folder.glob("sandbox-*")]:
+            remove_tree(scratch)
+        for progress in self._progress:
+            progress.unlink(missing_ok=True)
         for pipe in (REQUEST_PIPE, REPLY_PIPE):  # archivers hang on named pipes
             (self.folder / pipe).unlink(missing_ok=True)
 
@@ -261,7 +278,8 @@ def server_spec(spec: WorkerSpec) -> ServerSpec | None:
     context, place = spec.context, spec.place
     if not place.server or place.prefix or context.stack.wrapper or not context.fingerprint.on_cpu:
         return None
-    suite = context.suites[spec.task.suite]
+    if (suite := context.suites[spec.task.suite]).app:
+        return None
     env = tuple(sorted(worker_environment(suite, context, spec.mask).items()))
     cwd = context.cwd_of(suite)
     return ServerSpec(place.server, context.stack.python, env, cwd, len(place.cores), place.cores)
@@ -277,7 +295,7 @@ def _worker_task(spec: WorkerSpec, suite: Suite, cwd: Path, env: Mapping[str, st
     }
     needed |= {"PYTHONPATH"} if suite.packages else set()
     return WorkerTask(
-        arguments=_arguments(spec.folder, task, suite, context, cwd),
+        arguments=[] if suite.app else _arguments(spec.folder, task, suite, context, cwd),
         backend=context.fingerprint.backend,
         size=context.size,
         seed=request.seed,
@@ -306,6 +324,46 @@ def _worker_task(spec: WorkerSpec, suite: Suite, cwd: Path, env: Mapping[str, st
         run_folder=str(context.folder),
         only_first=task.stage == Stage.EARLY,
         exit_first=request.exit_first and not spec.place.paired,
+        watch=vars(watch) if (watch := _watch(spec, suite)) else {},
+        app=vars(_app_task(spec, suite, suite.app)) if suite.app else {},
+    )
+
+
+def outputs_folder(run: Path, case: str) -> Path:
+    """The folder of what each stack gave for a case. A benchmark's id may hold any character."""
+    name = file_of(case).removeprefix(apps.PREFIX)
+    return run / OUTPUTS / (name if case == apps.case_id(file_of(case)) else cache_key(case))
+
+
+def _watch(spec: WorkerSpec, suite: Suite) -> Watch | None:
+    """An application is always watched, and its programs are saved unless it is being timed."""
+    context, watch = spec.context, spec.place.watch
+    if not suite.app:
+        return watch
+    if watch is None and spec.task.tests == [case := apps.case_id(suite.name)]:
+        watch = Watch(str(outputs_folder(context.folder, case) / "new"), "all")
+    return replace(
+        watch or Watch(str(spec.folder / OBSERVED)),
+        platform=context.fingerprint.platform,
+        bytecode=str(context.cache / "bytecode" / "by-content"),
+    )
+
+
+def _app_task(spec: WorkerSpec, suite: Suite, app: AppConfig) -> AppTask:
+    context, request = spec.context, spec.context.request
+    side = "new" if context.stack.name == request.stack else "old"
+    return AppTask(
+        command=app.shell_line,
+        cwd=str(suite.app_folder),
+        root=str(suite.root),
+        outputs=app.outputs,
+        timeout=suite.settings.timeout,
+        backend=context.fingerprint.backend,
+        on_cpu=context.fingerprint.on_cpu,
+        runs=[str(context.folder.parent), request.reports],
+        scratch=str(spec.folder),
+        programs=str(outputs_folder(context.folder, apps.case_id(suite.name)) / f"hot-{side}"),
+        progress=[str(context.folder / name) for name in spec.place.progress],
     )
 
 

@@ -84,6 +84,10 @@ class WorkerTask:
     exit_first: bool = False
     only_first: bool = False
     """Run only the tests that failed lately."""
+    watch: dict[str, Any] = field(default_factory=dict)
+    """The fields of a Watch, if it is to be watched."""
+    app: dict[str, Any] = field(default_factory=dict)
+    """The fields of an AppTask, if it runs an application."""
 
 
 @dataclass(frozen=True)
@@ -124,6 +128,8 @@ class Timing:
     blocks: list[list[float]] = field(default_factory=list)
     """For each undisturbed block of rounds: the seconds per call, and then each control's."""
     loaded: Loaded | None = None
+    returned: str = ""
+    """The digest of the arrays that its first call returned, if it returned any."""
 
 
 @dataclass(frozen=True)
@@ -202,6 +208,11 @@ class Compiled:
 
 
 @dataclass(frozen=True)
+class StillRunning:
+    """The worker is well, and keeps the time limit of its application itself."""
+
+
+@dataclass(frozen=True)
 class Stopping:
     """The worker exits early, because no further result from it could be trusted."""
 
@@ -229,6 +240,7 @@ Event = (
     | CaseEnded
     | Imported
     | Compiled
+    | StillRunning
     | Stopping
     | SessionEnded
 )
@@ -240,6 +252,8 @@ class Ready:
 
     id: str
     per_call: float | None
+    at_once: bool = False
+    """Its one round is to be taken at the same time as the other worker's."""
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,21 @@
-"""Adds to a config the stacks that a request derives from its own."""
+"""Adds to a config the stacks and applications that only a request has."""
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
+from harness.config.apps import AppConfig
 from harness.config.settings import Config
-from harness.results.run import DerivedStack
+from harness.results.run import DerivedStack, Request
+from harness.shared.apps import PREFIX
+
+
+def config_for(config: Config, request: Request) -> Config:
+    given = {
+        target.removeprefix(PREFIX): AppConfig(app.command, Path(app.cwd))
+        for target, app in request.apps.items()
+    }
+    return with_stacks(replace(config, apps=config.apps | given), request.stacks)
 
 
 def with_stacks(config: Config, stacks: Mapping[str, DerivedStack]) -> Config:

@@ -9,7 +9,7 @@ from harness.shared.fingerprint import Fingerprint
 from harness.stack.probing import Probe
 from harness.util.errors import StackError
 
-NEEDED = ("jax", "jaxlib", "pytest", "pytest-benchmark")
+NEEDED = ("jax", "jaxlib")
 
 
 class BackendError(StackError):

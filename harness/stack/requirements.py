@@ -16,10 +16,8 @@ from harness.util.errors import UnavailableError
 
 PIP_SECONDS = 1800
 
-# What is under test, or runs the tests. A suite's requirements may never replace these.
-UNDER_TEST = re.compile(
-    r"jax(lib|-\w+-(plugin|pjrt))?|numpy|scipy|ml-dtypes|intel-.*|nvidia-.*|pytest(-benchmark)?"
-)
+# What is under test. A suite's requirements may never replace these.
+UNDER_TEST = re.compile(r"jax(lib|-\w+-(plugin|pjrt))?|numpy|scipy|ml-dtypes|intel-.*|nvidia-.*")
 
 
 def unmet(requires: Sequence[str], fingerprint: Fingerprint) -> list[str]:

@@ -15,6 +15,13 @@ from harness.stack.sources import stage_source
 from harness.util.errors import StackError, UnavailableError
 from harness.util.files import read_text
 
+RUNS_TESTS = ("pytest>=8.1", "pytest-benchmark>=4")
+
+
+def requirements_of(suite: Suite) -> list[str]:
+    """All that its workers import, beyond jax. An application brings its own."""
+    return [] if suite.app else [*suite.settings.requires, *RUNS_TESTS]
+
 
 def stage(
     suite: Suite, config: Config, stack: Stack, fingerprint: Fingerprint, *, refresh: bool = False
@@ -33,6 +40,7 @@ def stage(
         if patch := suite.settings.patch:
             requires = [*requires, *added_requirements(read_text(patch))]
             suite = replace(suite, settings=replace(suite.settings, requires=requires))
+        requires = requirements_of(suite)
         packages = stage_packages(requires, stack, fingerprint, config.cache, patient=refresh)
     except UnavailableError as error:
         return None, replace(record, unavailable=str(error))

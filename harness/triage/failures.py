@@ -47,6 +47,8 @@ def explain_failure(inquiry: Inquiry, case: Case) -> None:
         found = _interpret(inquiry, captured)
     culprit = found and programs.shrink(inquiry.trials, inquiry.bad, *found)
     inquiry.operation = culprit.operation if culprit else inquiry.operation
+    if inquiry.bad.context.suites[inquiry.trials.suite].app:
+        inquiry.line = next((program.source for program in programs.unfinished(captured)), "")
     write_failure_script(inquiry, failure.first, culprit)
     inquiry.find_packages(failure)
 

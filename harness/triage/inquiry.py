@@ -34,11 +34,15 @@ class Inquiry:
     files: Path
     """Its files go in the run's folder under this path, each with a suffix of its own."""
     run_folder: Path
+    hides_data: bool = False
+    """No script may hold the inputs of its programs, which are the user's data."""
     symptom: str = ""
     """Such as `A crash`."""
     good: Setting | None = None
     layer: Layer = ""
     operation: str = ""
+    line: str = ""
+    """The place in the user's source, as `file:line`."""
     summary: str = ""
     """If set, it replaces the usual sentence."""
     evidence: list[str] = field(default_factory=list)
@@ -86,6 +90,7 @@ class Inquiry:
             script=self.script,
             layer=self.layer,
             operation=self.operation,
+            line=self.line,
             switch=switch,
             workaround=next((setting for _, setting, _, general in found if general), ""),
             carriers=[carrier.name for carrier in self.carriers],
@@ -97,7 +102,12 @@ class Inquiry:
         )
 
     def _sentence(self, switch: str) -> str:
-        subject = self.symptom + f", at `{self.operation}`," * bool(self.operation)
+        places = [
+            f"at `{self.operation}`" if self.operation else "",
+            self.line and f"in {self.line}",
+        ]
+        place = " ".join(filter(None, places))
+        subject = f"{self.symptom}, {place}," if place else self.symptom
         carriers = " or ".join(carrier.name for carrier in self.carriers if carrier.name != switch)
         if not (self.layer or carriers or switch):
             ruled_out = [line[11:-1] for line in self.evidence if line.startswith("Ruled out: ")]

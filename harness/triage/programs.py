@@ -2,34 +2,23 @@
 
 import json
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-from harness.config.settings import PACKAGE
-from harness.shared.programs import Program, Replayed
+from harness.programs.watching import Watch
+from harness.shared.apps import RETURNED
+from harness.shared.programs import Program, Replayed, Tensor
 from harness.shared.signature import signature
 from harness.stack.opening import boot_command
 from harness.triage.trials import Setting, Trial, Trials
-from harness.util.processes import describe_exit
+from harness.util.processes import Finished, describe_exit
 from harness.util.validation import parse
 
 ROUNDING = 1e-4
 """A smaller difference is taken for the fault only if no program has a larger one."""
 MAX_CRASHES = 2
-
-_SITECUSTOMIZE = """
-import importlib.machinery, importlib.util, os, sys
-
-def load(spec):
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-load(importlib.util.spec_from_file_location("harness_capturing", {code!a})).install({folder!a})
-others = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
-if own := importlib.machinery.PathFinder.find_spec("sitecustomize", others):
-    load(own)
-"""
 
 
 @dataclass(frozen=True)
@@ -50,15 +39,33 @@ class Culprit:
     operation: str = ""
 
 
+@dataclass(frozen=True)
+class CaseRunner:
+    """Runs one case, and replays its programs, in one stack."""
+
+    trials: Trials
+    setting: Setting
+
+    def observe(self, watch: Watch) -> str:
+        """Run it, watched. Returns its error, or ''. A benchmark need only reach its result."""
+        is_app = self.setting.context.suites[self.trials.suite].app is not None
+        trial = self.trials.run(self.setting, watch=replace(watch, returned=not is_app))
+        if is_app and trial.outcome == "passed":
+            return ""
+        return "" if Path(watch.folder, RETURNED).is_file() else trial.message or "It gave nothing."
+
+    def replay(self, programs: Sequence[Program]) -> list[Replayed]:
+        return replay(self.trials, self.setting, programs)
+
+
 def capture(trials: Trials, setting: Setting) -> tuple[Trial, list[Program]]:
     """Run the case, and return its programs, oldest first."""
-    hook, folder = trials.new_folder(), trials.new_folder()
-    code = str(PACKAGE / "worker" / "capturing.py")
-    (hook / "sitecustomize.py").write_text(_SITECUSTOMIZE.format(code=code, folder=str(folder)))
+    from harness.apps.observation import Observation  # NumPy is slow to import
+
+    folder = trials.new_folder()
     whole_tracebacks = setting.with_variables({"JAX_TRACEBACK_FILTERING": "off"})
-    trial = trials.run(whole_tracebacks.with_path(hook), fresh=True)
-    files = sorted(folder.glob("*.json"))
-    programs = [parse(Program, json.loads(file.read_text())) for file in files]
+    trial = trials.run(whole_tracebacks, fresh=True, watch=Watch(str(folder), "recent"))
+    programs = Observation(folder).programs
     # After a failure, the worker checks its device with a program of its own.
     return trial, [program for program in programs if program.name != "jit_device_check"]
 
@@ -70,26 +77,60 @@ def replay(
     found: list[Replayed] = []
     for _ in range(MAX_CRASHES):
         if len(found) < len(programs):
-            lines, death = _call(trials, setting, programs[len(found) :], action)
+            lines, done = _call(trials, setting, programs[len(found) :], action)
             found += [parse(Replayed, json.loads(line)) for line in lines]
-            found += [Replayed(f"The process {death}")] * (len(found) < len(programs))
+            found += [Replayed(f"The process {describe_exit(done.code)}")][
+                : len(programs) - len(found)
+            ]
     return found + [Replayed("It was not reached")] * (len(programs) - len(found))
+
+
+def edited(trials: Trials, setting: Setting, program: Program, how: str) -> list[Program]:
+    """The programs that one of the edits in programs/actions.py makes of it."""
+    return [parse(Program, json.loads(line)) for line in _call(trials, setting, [program], how)[0]]
+
+
+def as_trial(trials: Trials, setting: Setting, culprit: Culprit) -> Trial:
+    """Replay a program that gave wrong values, as if it were a test."""
+    started = time.monotonic()
+    lines, done = _call(trials, setting, [culprit.program], "run")
+    found = parse(Replayed, json.loads(lines[0])) if lines else Replayed(describe_exit(done.code))
+    message = found.error
+    if found.difference > culprit.difference / 4:
+        message = f"AssertionError: the result is off by {found.difference:.3g} of its size"
+    return Trial(
+        "failed" if message else "passed", message, done.stderr, time.monotonic() - started
+    )
+
+
+def with_made_up_data(
+    trials: Trials, bad: Setting, well: Setting, program: Program
+) -> list[Culprit]:
+    """Copies of a program that hold none of the user's data, the most wrong first."""
+    copies = edited(trials, bad, program, "make-up")
+    rights = replay(trials, well, copies)
+    copies = [
+        replace(c, outputs=r.outputs) for c, r in zip(copies, rights, strict=True) if not r.error
+    ]
+    found = zip(copies, replay(trials, bad, copies), strict=True)
+    ranked = sorted(found, key=lambda pair: (not pair[1].error, -pair[1].difference))
+    return [Culprit(copy, result.difference) for copy, result in ranked]
 
 
 def _call(
     trials: Trials, setting: Setting, programs: Sequence[Program], action: str
-) -> tuple[list[str], str]:
+) -> tuple[list[str], Finished]:
     folder = trials.new_folder()
     source, target = folder / "programs.jsonl", folder / "results.jsonl"
     source.write_text("".join(json.dumps(program, default=vars) + "\n" for program in programs))
     target.touch()
     python = setting.context.stack.python
-    command = boot_command(python, "harness.worker.programs", action, str(source), str(target))
+    command = boot_command(python, "harness.programs.actions", action, str(source), str(target))
     done = trials.command(setting, command)
     lines = target.read_text().split("\n")[:-1]
     source.unlink()
     target.unlink()
-    return lines, describe_exit(done.code)
+    return lines, done
 
 
 def unfinished(programs: Sequence[Program]) -> list[Program]:
@@ -124,9 +165,7 @@ def find_culprit(
 
 def shrink(trials: Trials, bad: Setting, witness: Witness, culprit: Culprit) -> Culprit:
     """Cut the program after the first operation whose result is wrong, and name that operation."""
-    cuts = [
-        parse(Program, json.loads(line)) for line in _call(trials, bad, [culprit.program], "cut")[0]
-    ]
+    cuts = edited(trials, bad, culprit.program, "cut")
     if witness.action == "interpret":  # it learns the types of the outputs from those given
         cuts = [
             replace(c, outputs=r.outputs)
@@ -162,12 +201,16 @@ def last_differing(
     bad: Sequence[Program], good: Sequence[Program]
 ) -> tuple[Program, Program] | None:
     """The last call of one function on the same inputs whose results differ between two stacks."""
-    others = {(p.name, json.dumps(p.inputs, default=vars)): p for p in good if p.outputs}
+    others = {(p.name, _digests(p.inputs)): p for p in good if p.outputs}
     for program in reversed(bad):
-        other = others.get((program.name, json.dumps(program.inputs, default=vars)))
-        if other and program.outputs and program.outputs != other.outputs:
+        other = others.get((program.name, _digests(program.inputs)))
+        if other and program.outputs and _digests(program.outputs) != _digests(other.outputs):
             return program, other
     return None
+
+
+def _digests(tensors: list[Tensor] | None) -> tuple[str, ...]:
+    return tuple(tensor.digest for tensor in tensors or [])
 
 
 def changed_operation(new: Program, old: Program) -> str:

@@ -13,12 +13,13 @@ from pathlib import Path
 from harness.backends import MASK_VARIABLES, platform_env
 from harness.backends.plugin import LIBRARIES_VARIABLE
 from harness.config.settings import BUNDLED, PACKAGE
+from harness.programs.tensors import pack, unpack
 from harness.shared.ids import function_of
 from harness.shared.private_files import is_code
-from harness.shared.programs import Program
+from harness.shared.programs import Program, Tensor
 from harness.stack.kept_variables import harmless
 from harness.triage.inquiry import Inquiry
-from harness.triage.programs import Culprit
+from harness.triage.programs import Culprit, with_made_up_data
 from harness.triage.standalone import NotAloneError, standalone_test
 from harness.triage.trials import Setting, Trial
 from harness.util import git, processes
@@ -49,6 +50,8 @@ def write_failure_script(inquiry: Inquiry, first: Trial, culprit: Culprit | None
         limit = inquiry.trials.limit
         header += f"import faulthandler\n\nfaulthandler.dump_traceback_later({limit}, exit=True)\n"
     bodies = [_own_code(inquiry, first, "")]
+    if culprit and inquiry.hides_data:
+        culprit = _made_up(inquiry, culprit.program, at_least=culprit.difference / 100)
     if culprit and not _read_ignored_data(inquiry, first):
         check = _CHECK_RESULT.format(tolerance=min(culprit.difference / 4, 1e-3) or 1e-3)
         bodies.append(_with_program(culprit.program, check))
@@ -82,6 +85,9 @@ def _timed_bodies(
     trial = inquiry.trials.run(inquiry.bad)
     if body := _own_code(inquiry, trial, field):
         yield body
+    if costliest and inquiry.hides_data:
+        copy = _made_up(inquiry, costliest[0], at_least=0)
+        costliest = (copy.program, costliest[1]) if copy else None
     if costliest and not _read_ignored_data(inquiry, trial):
         program, rose = costliest
         seconds = (
@@ -102,7 +108,22 @@ def _read_ignored_data(inquiry: Inquiry, trial: Trial) -> bool:
     return bool(_ignored_files(inquiry, [f for f in trial.imported if not is_code(f)]))
 
 
+def _made_up(inquiry: Inquiry, program: Program, *, at_least: float) -> Culprit | None:
+    """The program without the user's data, if it is then still wrong by so much."""
+    well = inquiry.well
+    copies = with_made_up_data(inquiry.trials, inquiry.bad, well, program) if well else []
+    if copies and copies[0].difference >= at_least:
+        return copies[0]
+    inquiry.evidence.append(
+        "It does not show with made-up data. To let a script hold the application's own, set "
+        "`user_data = true` under [explain]."
+    )
+    return None
+
+
 def _own_code(inquiry: Inquiry, trial: Trial, field: str) -> str:
+    if inquiry.trials.substitute or inquiry.bad.context.suites[inquiry.trials.suite].app:
+        return ""  # it has no test that would fail by itself
     case_id = inquiry.trials.case_id
     suite = inquiry.bad.context.suites[inquiry.trials.suite]
     file, function = suite.path_of(case_id), function_of(case_id).partition("::")[2]
@@ -122,18 +143,30 @@ def _seconds(done: processes.Finished) -> float:
 
 
 def _with_program(program: Program, check: str) -> str:
-    functions = (PACKAGE / "worker" / "replaying.py").read_text().split('"""\n', 1)[1]
+    sources = ((PACKAGE / "programs" / name).read_text() for name in ("tensors.py", "replaying.py"))
+    functions = "".join(source.split('"""\n', 1)[1] for source in sources)
+    functions = functions.replace("from .tensors import unpack\n", "")
     tensors = {
-        name: None if (found := getattr(program, name)) is None else list(map(vars, found))
+        name: None if (found := getattr(program, name)) is None else list(map(_inline, found))
         for name in ("inputs", "outputs")
     }
-    fields = {"devices": program.devices, "propagation": program.propagation, **tensors}
+    fields = {
+        "devices": program.devices,
+        "replicas": program.replicas,
+        "propagation": program.propagation,
+        **tensors,
+    }
     text = program.text.replace("\\", "\\\\").replace("'''", "\\'''")
     data = pprint.pformat(fields, width=100, sort_dicts=False)
     return (
         f"\nTEXT = '''\n{text}'''\n# `outputs` are the right ones.\nPROGRAM = {data}\n"
         f"PROGRAM['text'] = TEXT\n{functions}\n{check}"
     )
+
+
+def _inline(tensor: Tensor) -> dict[str, object]:
+    packed = pack(unpack(vars(tensor)), tensor.shards)
+    return {key: packed[key] for key in ("dtype", "shape", "shards", "data")}
 
 
 def _header(inquiry: Inquiry, program: Program | None) -> str:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.gate.paired import summarise_pair
+from harness.programs.watching import Watch
 from harness.results.run import Pair
 from harness.runner.forking import ForkServers
 from harness.runner.interleaving import interleave
@@ -88,6 +89,8 @@ class Trials:
         self.case_id, self.suite, self.deadline = case_id, suite, deadline
         self.limit: float | None = None
         """The seconds after which one counts as hung, if sooner than the suite's timeout."""
+        self.substitute: Callable[[Setting], Trial] | None = None
+        """If set, what `run` does in place of running the case."""
         self.count = 0
         self._folder, self._servers, self._show = folder, servers, show
         self._numbers = itertools.count(1)
@@ -100,11 +103,15 @@ class Trials:
         (folder := self._folder / str(next(self._numbers))).mkdir(parents=True)
         return folder
 
-    def run(self, setting: Setting, *, fresh: bool = False) -> Trial:
+    def run(self, setting: Setting, *, fresh: bool = False, watch: Watch | None = None) -> Trial:
         """Run the case. Unless `fresh`, its process may be forked."""
+        if self.substitute:
+            return self.substitute(setting)
         self._begin()
         started, results, imported, parameters = time.monotonic(), {}, list[str](), {}
-        place = Placement(server="" if fresh else "trial", list_loaded=True, list_opened=True)
+        place = Placement(
+            server="" if fresh else "trial", list_loaded=True, list_opened=True, watch=watch
+        )
         with closing(self._start(setting, place)) as worker:
             code = None
             while code is None:

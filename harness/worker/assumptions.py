@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from harness.programs.actions import seconds_by_operation
 from harness.worker.clocks import ClockReader
 from harness.worker.device import check_device
-from harness.worker.programs import seconds_by_operation
 
 SECOND_PROCESS_SECONDS = 90
 TEST_BYTES = 64 << 20

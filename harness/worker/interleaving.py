@@ -58,9 +58,11 @@ class RoundServer:
         with closing(Competition()) as competition:
             return self._serve(Ready(case_id, per_call), measure, screen)
 
-    def serve_once(self, case_id: str, measure: Callable[[], float]) -> list[float]:
+    def serve_once(
+        self, case_id: str, measure: Callable[[], float], *, at_once: bool = False
+    ) -> list[float]:
         """Serve a single round, for a benchmark that fixes its own rounds."""
-        return self._serve(Ready(case_id, None), lambda _: measure(), lambda: None)
+        return self._serve(Ready(case_id, None, at_once), lambda _: measure(), lambda: None)
 
     def _serve(
         self, ready: Ready, measure: Callable[[int], float], screen: Callable[[], None]

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from harness.programs import watching
 from harness.shared.messages import WorkerTask
 from harness.worker import first_failure, no_cache
 from harness.worker.fixtures import fixtures_for
@@ -30,6 +31,9 @@ def main(task_file: str, on_import: Callable[[], None] = lambda: None) -> int:
     sys.argv[:] = ["pytest"]  # absl parses these
     # Importing jax makes a great many objects and next to no garbage.
     gc.disable()
+    if task.watch:  # and so are the processes that its tests start
+        watching.install(watch := watching.Watch(**task.watch))
+        os.environ.update(watch.environment(os.environ))
     reporter = Reporter(task, Path(task_file).with_name("events.jsonl"), on_import)
     reporter.check_stack()
     fixtures = fixtures_for(task.backend, task.size, task.seed, task.gated)

@@ -9,9 +9,10 @@ from typing import Any
 
 import pytest
 
+from harness.shared.apps import RETURNED
 from harness.shared.messages import Measurement, Timing, WorkerTask
 from harness.shared.rounds import typical_round
-from harness.worker import stopwatch
+from harness.worker import returned, stopwatch
 from harness.worker.clocks import ClockReader
 from harness.worker.control import Control
 from harness.worker.controlled import Block, time_with_controls
@@ -37,7 +38,7 @@ class Meter:
         self._on_cpu = on_cpu = backend_here(task.backend).on_cpu
         self._server = RoundServer(folder, on_cpu=on_cpu) if task.interleaved else None
         self._controlled = on_cpu and task.method == "mean" and len(task.cores) == 1
-        self._case_id = ""
+        self._case_id = self._returned = ""
         self._control: Control | None = None
         self._rounds: list[float] = []
         self._blocks: list[Block] = []
@@ -47,6 +48,18 @@ class Meter:
     @property
     def interleaved(self) -> bool:
         return self._server is not None
+
+    @property
+    def saves_result(self) -> bool:
+        """Whether what a benchmark returns is to be saved, in place of timing it."""
+        return bool(self._task.watch.get("returned"))
+
+    def note_result(self, result: object) -> None:
+        """Call it with what a benchmark's first call has returned."""
+        arrays = returned.arrays_returned(result)
+        self._returned = returned.digest_of(arrays)
+        if arrays and self.saves_result:
+            returned.save(arrays, Path(self._task.watch["folder"], RETURNED))
 
     def begin(self, case_id: str) -> None:
         """Call it before a benchmark's fixtures are set up."""
@@ -59,7 +72,8 @@ class Meter:
 
     def takes_rounds(self, timer: Callable[[], float]) -> bool:
         """Whether `take_rounds` does the timing, in place of pytest-benchmark."""
-        return self.interleaved or (self._has_controls(timer) and not self._task.paired)
+        alone = self._has_controls(timer) and not (self._task.paired or self.saves_result)
+        return self.interleaved or alone
 
     def _has_controls(self, timer: Callable[[], float]) -> bool:
         return self._controlled and timer is stopwatch.now
@@ -114,7 +128,7 @@ class Meter:
         entry["params"] = entry["params"] and {k: str(v)[:200] for k, v in entry["params"].items()}
         entry.update(iterations=stats.iterations, seconds=sample.seconds)
         entry["rounds"] = rounds[:: math.ceil(len(rounds) / MAX_ROUNDS)]
-        return Timing(sample, entry, blocks=self._blocks)
+        return Timing(sample, entry, blocks=self._blocks, returned=self._returned)
 
 
 METER = pytest.StashKey[Meter]()

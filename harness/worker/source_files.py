@@ -1,21 +1,19 @@
 """Notes which source files a worker has read, so that the controller can tell when one changes."""
 
 import os
-import re
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
+from harness.programs.places import file_of_module, mapped_code, module_files
 from harness.shared.digests import file_digest
 from harness.shared.messages import Loaded
 from harness.shared.private_files import looks_private
 
 _HARNESS = Path(__file__).parents[1]
-_MAPS = Path("/proc/self/maps")
 MAX_DATA_BYTES = 256 << 20
 LINK_DEPTH = 3
 """How many folders below the root are searched for links, such as Bazel's `bazel-bin`."""
@@ -44,6 +42,8 @@ class SourceFiles:
         self._opened: dict[str, bool] = {}
         """Whether each file has only been read."""
         self._modules: set[str] = set()
+        self._others_modules: dict[str, str] = {}
+        self._others_libraries: set[str] = set()
         self._digests: dict[str, str] = {}
         self._unsent: dict[str, str] = {}
 
@@ -67,7 +67,7 @@ class SourceFiles:
 
     def add_opened(self) -> None:
         """Add the data files and native libraries under the root, but no private or huge data."""
-        mapped = _mapped()
+        mapped = mapped_code()
         libraries = set(mapped)
         for link in _links_under(self._root, LINK_DEPTH):
             target = os.path.realpath(link)
@@ -86,6 +86,13 @@ class SourceFiles:
             if file in libraries or Path(file).stat().st_size <= MAX_DATA_BYTES:
                 self.add(file)
 
+    def add_loaded(self, modules: Mapping[str, str], libraries: Iterable[str]) -> None:
+        """Count what another process has loaded as this one's: that of an application."""
+        self._others_modules |= modules
+        self._others_libraries.update(libraries)
+        for file in [*modules.values(), *libraries]:
+            self.add(file)
+
     def take_new(self) -> dict[str, str]:
         """The digest of each file that was added or imported since the last call."""
         self._add_imported()
@@ -100,10 +107,10 @@ class SourceFiles:
 
     def loaded(self, settings: Path | None) -> Loaded:
         """The modules and native libraries that are not an installed package's."""
-        files = {name: file_of_module(module) for name, module in list(sys.modules.items())}
+        files = self._others_modules or module_files()
         return Loaded(
             {name: file for name, file in files.items() if self._is_uninstalled(file)},
-            sorted(filter(self._is_uninstalled, _mapped())),
+            sorted(filter(self._is_uninstalled, self._others_libraries or mapped_code())),
             str(settings or ""),
         )
 
@@ -136,15 +143,3 @@ def _links_under(folder: str, depth: int) -> Iterator[str]:
             yield entry.path
         elif depth and entry.is_dir():
             yield from _links_under(entry.path, depth - 1)
-
-
-def _mapped() -> set[str]:
-    """The files whose machine code this process has loaded."""
-    return set(re.findall(r"^\S+ r-xp \S+ \S+ \S+ +(/.*)$", os.fsdecode(_MAPS.read_bytes()), re.M))
-
-
-def file_of_module(module: object) -> str:
-    """A module's file, or ''. It reads no attribute, which would wake a lazy module."""
-    is_module = issubclass(type(module), ModuleType)
-    file = object.__getattribute__(module, "__dict__").get("__file__") if is_module else None
-    return file if isinstance(file, str) else ""

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from importlib.machinery import PathFinder
 from pathlib import Path
 
+from harness.programs.places import file_of_module
 from harness.shared.digests import variable_digests
-from harness.worker.source_files import file_of_module
 
 
 def missing_variables(expected: Mapping[str, list[str]]) -> str:

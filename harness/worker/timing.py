@@ -78,6 +78,8 @@ class JaxBenchmark:
         compile_seconds = compiles.seconds
         _first_call(call, self._benchmark)
         self._check_placement(last[0])
+        if meter:
+            meter.note_result(last[0])
         if self._benchmark.disabled:
             self._benchmark(lambda: None)  # or it warns that it was not used
             return last[0]
@@ -148,10 +150,11 @@ def adapt_plain(benchmark: Any, options: Mapping[str, Any], meter: Meter | None)
         def __call__(self, function_to_benchmark: Any, *args: Any, **kwargs: Any) -> Any:
             with waiting(function_to_benchmark) as function:
                 call = functools.partial(function, *args, **kwargs)
+                if meter:
+                    meter.note_result(_first_call(call, self))
                 if not (meter and meter.takes_rounds(timer)):
                     with meter.reading_clock(call) if meter else nullcontext():
                         return super().__call__(call)
-                _first_call(call, self)
                 seconds = options.get("max_time", CONTROLLED_SECONDS)
                 meter.take_rounds(call, _warm_up(call, meter), timer, seconds)
                 return super().pedantic(call)
@@ -168,16 +171,20 @@ def adapt_plain(benchmark: Any, options: Mapping[str, Any], meter: Meter | None)
                 if meter:
                     meter.take_turn(all_rounds)
                 with meter.reading_clock() if meter else nullcontext():
-                    return results[0] if results else run()
+                    result = results[0] if results else run()
+            if meter:
+                meter.note_result(result)
+            return result
 
     benchmark.__class__ = Adapted
 
 
-def _first_call(call: Callable[[], object], benchmark: Any) -> None:
+def _first_call(call: Callable[[], object], benchmark: Any) -> object:
     """Make the first call, and note all that it costs: tracing, compiling, loading and running."""
     start = stopwatch.now()
-    call()
+    result = call()
     benchmark.extra_info["first_call_seconds"] = stopwatch.now() - start
+    return result
 
 
 def _warm_up(call: Callable[[], object], meter: Meter | None) -> float:

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.config.plan import Suite
-from harness.config.settings import BUNDLED, Config
+from harness.config.settings import Config
 from harness.gate.baseline import (
     MIN_PROCESSES,
     Baseline,
@@ -24,7 +23,8 @@ from harness.history.store import History, Query
 from harness.results.changes import stack_changes
 from harness.results.kept import KeptStack, NotKept
 from harness.results.run import Benchmark, Run
-from harness.shared.ids import within
+from harness.shared.apps import case_id
+from harness.shared.ids import file_of, within
 from harness.util.errors import InputError, StackError
 from harness.workflows.inputs import Inputs, read_inputs
 from harness.workflows.kept import NOT_KEPT
@@ -42,6 +42,8 @@ class BaselineChange:
     """The benchmarks that no longer exist."""
     kept: KeptStack | None
     not_kept: list[NotKept]
+    results: list[str]
+    """The cases whose outputs later runs will be held to."""
 
     @property
     def keeping_failed(self) -> bool:
@@ -62,18 +64,14 @@ def record_timings(run: Run, inputs: Inputs) -> BaselineChange:
     def vanished(name: str, entry: BaselineEntry) -> bool:
         return would_have_found(run, inputs.plan, name, entry) and _is_gone(name, run)
 
-    return _store(run, _usable(run), inputs.config, reason, vanished, run.kept, run.not_kept)
+    return _store(run, _usable(run), inputs.config, reason, vanished, run, run.not_kept)
 
 
 def with_own_tests(inputs: Inputs) -> Inputs:
     """Let a recording run the project's own tests too, so as to list those that pass."""
     suites = inputs.plan.suites.values()
-    own = [s.name for s in suites if not s.settings.outside and not _is_bundled(s)]
+    own = [s.name for s in suites if not s.settings.outside and not s.is_bundled]
     return replace(inputs, request=replace(inputs.request, with_tests=own))
-
-
-def _is_bundled(suite: Suite) -> bool:
-    return suite.root == BUNDLED and all(within(scope, "suites") for scope in suite.scopes)
 
 
 def record_passes(run: Run, config: Config, folder: Path) -> int:
@@ -142,7 +140,7 @@ def accept_timings(run: Run, config: Config, reason: str) -> BaselineChange:
     def vanished(name: str, _: BaselineEntry) -> bool:
         return name in missing and _is_gone(name, run)
 
-    return _store(run, usable, config, reason, vanished, again.kept if again else None, not_kept)
+    return _store(run, usable, config, reason, vanished, again, not_kept)
 
 
 def _store(
@@ -151,11 +149,13 @@ def _store(
     config: Config,
     reason: str,
     vanished: Callable[[str, BaselineEntry], bool],
-    kept: KeptStack | None,
+    keeper: Run | None,
     not_kept: list[NotKept],
 ) -> BaselineChange:
+    """`keeper` is the recording that has kept the stack and the results, if there was one."""
+    kept, results = (keeper.kept, keeper.expected) if keeper else (None, {})
     path = baseline_path(config, run.stack)
-    recording = Recording(run.started, reason, replace(run.stack, host=""), kept)
+    recording = Recording(run.started, reason, replace(run.stack, host=""), kept, results)
 
     def entries(old: Baseline) -> dict[str, BaselineEntry]:
         found = {name: entry_of(benchmark, run) for name, benchmark in timed.items()}
@@ -166,7 +166,7 @@ def _store(
         return found
 
     dropped = update_baseline(path, run.id, recording, entries, vanished)
-    return BaselineChange(path, timed, dropped, kept, not_kept)
+    return BaselineChange(path, timed, dropped, kept, not_kept, list(results))
 
 
 def _is_another_sitting(
@@ -191,8 +191,12 @@ def _is_another_sitting(
 
 def _usable(run: Run) -> dict[str, Benchmark]:
     """The benchmarks whose timings may go into a baseline."""
-    passed = {case.id for case in run.cases if case.outcome == "passed"}
-    return {b.id: b for b in run.benchmarks if b.id in passed and len(b.samples) >= MIN_PROCESSES}
+    unwell = {case.id for case in run.cases if case.outcome != "passed"}
+    return {
+        b.id: b
+        for b in run.benchmarks
+        if unwell.isdisjoint([b.id, case_id(b.suite)]) and len(b.samples) >= MIN_PROCESSES
+    }
 
 
 def _measure_again(run: Run, names: list[str], config: Config, processes: int) -> Run:
@@ -235,5 +239,7 @@ def _measure_again(run: Run, names: list[str], config: Config, processes: int) -
 
 def _is_gone(name: str, run: Run) -> bool:
     """False for a benchmark that is broken or skipped today, which keeps its old timings."""
-    around = [case for case in run.cases if within(name, case.id)]
+    around = [
+        case for case in run.cases if within(name, case.id) or case.id == case_id(file_of(name))
+    ]
     return all(case.outcome == "passed" for case in around)

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from harness.analysis.bisection import find_steps
@@ -71,6 +72,8 @@ def _confirm_ends(runner: Runner, good: str, bad: str) -> Steps:
                 steps.allow_for_flakiness(bad)
             if steps.judge(good) == "good" and steps.judge(bad, again=steps.repeats > 1) == "bad":
                 return steps
+        if run.benchmarks and not number and (changed := _change_of_results(runner, good, bad)):
+            return changed
         if run.benchmarks and not number and (slowdown := _slowdown(runner, good, bad)):
             return slowdown
         if failures:
@@ -79,6 +82,16 @@ def _confirm_ends(runner: Runner, good: str, bad: str) -> Steps:
             break
     runner.note(Step(bad, "good", run=runner.name_of(bad)))
     raise _WrongEndError(f"The bad end, {bad}, has no failure, and no regression from {good}.")
+
+
+def _change_of_results(runner: Runner, good: str, bad: str) -> FailureSteps | None:
+    run = runner.run(bad, 0, good)
+    cases = [] if isinstance(run, str) else run.cases
+    for case in (case for case in cases if case.oracle and case.outcome == "failed"):
+        steps = FailureSteps(replace(runner, oracle=good), case)
+        if steps.judge(good) == "good":
+            return steps
+    return None
 
 
 def _slowdown(runner: Runner, good: str, bad: str) -> SlowdownSteps | None:

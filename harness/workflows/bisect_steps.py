@@ -38,10 +38,12 @@ class Runner:
     build: Callable[[str], BuiltVersion]
     folder: Path
     note: Callable[[Step], None]
+    oracle: str = ""
+    """The version whose results each is held to, if it is results that have changed."""
 
     def run(self, version: str, number: int = 0, against: str = "", case: str = "") -> Run | str:
         """Run the targets, or one case of them. Returns why not, if it does not build or start."""
-        name = self.name_of(version, number, against, case)
+        name, against = self.name_of(version, number, against, case), against or self.oracle
         done = (self.folder / name / "results.json").exists()
         if done and not (run := load_run(self.folder / name)).stopped:
             return run
@@ -68,6 +70,7 @@ class Runner:
         return f"it does not start: {' '.join(run.stopped.split())[:300]}" if run.stopped else run
 
     def name_of(self, version: str, number: int = 0, against: str = "", case: str = "") -> str:
+        against = against or self.oracle
         parts = [self._label(version), against and f"against-{self._label(against)}"]
         return "steps/" + "-".join(filter(None, [*parts, "all" * (not case), str(number + 1)]))
 

@@ -26,6 +26,7 @@ from harness.util.interrupts import TimeIsUp, set_alarm
 from harness.workflows.findings import FindingJudge
 from harness.workflows.inputs import Inputs
 from harness.workflows.kept import keep_stack
+from harness.workflows.outputs import OutputChecks
 from harness.workflows.prepare import Prepared
 
 BATCHES = 8
@@ -49,7 +50,8 @@ def execute(
     All that they report goes to the journal. Raises StackError when the last device is lost, and
     TimeIsUp if the run's limit cuts into what must always run.
     """
-    context, gate = prepared.candidate, prepared.criteria.gate
+    outputs = OutputChecks(inputs, prepared, journal, machine.local.servers, show)
+    context, gate = outputs.begin(), prepared.criteria.gate
     rota, history = prepared.criteria.rota(), History.of(inputs.request, journal.folder)
     supervisor = Supervisor(context, journal, show, machine, rota)
     planner = _planner(inputs, prepared, journal, len(machine.slots(context)), history)
@@ -57,7 +59,7 @@ def execute(
     references, limit = prepared.references, journal.state.limit
     measurer = Measurer(gate, journal, planner, supervisor, pairing, references, 0, inputs.quota)
     findings = FindingJudge(inputs, prepared, journal, supervisor.show)
-    work = _Work(journal, planner, supervisor, measurer, findings)
+    work = _Work(journal, planner, supervisor, measurer, findings, outputs)
     with closing(machine.local.servers), closing(findings):
         first = next(iter(references.kept_source.values()), references.against)
         if first and first.context.suites:
@@ -65,7 +67,7 @@ def execute(
         work.run_tests()
         for suite in context.suites.values():
             # To collect a split suite twice would take too long.
-            if references.against and not suite.settings.split:
+            if references.against and not (suite.settings.split or suite.app):
                 found = pairing.benchmarks_of(references.against, suite)
                 journal.add(records.ReferenceCollected(found))
         work.finish(0 if limit else inputs.budget)
@@ -93,6 +95,7 @@ class _Work:
     supervisor: Supervisor
     measurer: Measurer
     findings: FindingJudge
+    outputs: OutputChecks
 
     def run_tests(self) -> None:
         while tasks := self.planner.next_tasks(self.journal.state):
@@ -102,8 +105,11 @@ class _Work:
         """Give all that does not wait its verdict, measuring again for `budget` seconds in all."""
         measurer = replace(self.measurer, budget=budget)
         self.run_tests()
+        self.outputs.check_applications()
+        self.run_tests()
         while measurer.measure_once_more():
             self.run_tests()
+        self.outputs.check_benchmarks()
         self.findings.compare_new()
         self.findings.plan_replay()
         self.run_tests()

@@ -23,7 +23,7 @@ from harness.runner.forking import ForkServers
 from harness.runner.journal import Journal
 from harness.runner.nodes import Machine
 from harness.runner.time_limit import TimeLimit
-from harness.runner.worker import WorkerContext
+from harness.runner.worker import WorkerContext, outputs_folder
 from harness.shared.ids import exit_id, within
 from harness.stack.store import hide_from_pytest
 from harness.triage.cures import Cure
@@ -37,6 +37,7 @@ from harness.util.interrupts import interruptible
 from harness.workflows.good_stacks import good_stacks
 from harness.workflows.inputs import Inputs, read_inputs, stored_inputs
 from harness.workflows.kept import scratch_for_kept
+from harness.workflows.outputs import baseline_oracle
 from harness.workflows.prepare import Prepared, prepare
 from harness.workflows.publish import amend
 
@@ -235,8 +236,13 @@ def _explain_one(
     stem = re.sub(r"\W+", "_", fault.id.rpartition("::")[2], flags=re.A).strip("_")[:50]
     files = Path(FOLDER, f"{stem}_{key}")
     inquiry = Inquiry(trials, setting(prepared.candidate), others, list(cures), files, folder)
+    suite = prepared.candidate.suites[fault.suite]
+    changed = isinstance(fault, Case) and bool(fault.oracle)
+    inquiry.hides_data = bool(suite.app or changed) and not inputs.config.explain.user_data
     try:
-        if isinstance(fault, Case):
+        if changed:
+            _explain_change(inquiry, fault.id, folder, inputs, prepared)
+        elif isinstance(fault, Case):
             explain_failure(inquiry, fault)
         else:
             explain_slowdown(inquiry, fault, inputs.config.gate.cores)
@@ -249,3 +255,23 @@ def _explain_one(
         shutil.rmtree(scratch / key, ignore_errors=True)
     cures += [cure for cure in inquiry.cures if cure.flags not in [c.flags for c in cures]]
     return inquiry.conclude(time.monotonic() - started)
+
+
+def _explain_change(
+    inquiry: Inquiry, case: str, folder: Path, inputs: Inputs, prepared: Prepared
+) -> None:
+    """From the programs that the run has saved, and the oracle that it had."""
+    from harness.apps.observation import Observation  # NumPy is slow to import
+    from harness.apps.oracle import Oracle, Runner, oracle_in
+    from harness.triage.results import explain_change
+
+    saved, baseline = outputs_folder(folder, case), prepared.criteria.gate.baseline
+
+    def oracle_with(runner: Runner | None) -> Oracle | None:
+        if Observation(saved / "old").is_complete:
+            return oracle_in(saved / "old", "the old stack", runner)
+        if expected := baseline.results_of(case) if baseline else None:
+            return baseline_oracle(expected, inputs.config, read_only=True, runner=runner)
+        return None
+
+    explain_change(inquiry, oracle_with, Observation(saved / "new"))

@@ -35,7 +35,8 @@ from harness.runner.journal import Journal
 from harness.runner.measuring import Quota
 from harness.runner.rota import Rota
 from harness.shared.fingerprint import Fingerprint
-from harness.stack.derived import with_stacks
+from harness.shared.ids import file_of
+from harness.stack.derived import config_for
 from harness.stack.diagnosis import BackendError
 from harness.stack.opening import open_stack
 from harness.stack.probing import probe
@@ -84,10 +85,15 @@ def read_inputs(config: Config, request: Request) -> Inputs:
         selection=selection_of(config, request.targets, Path(request.cwd)),
         pull_request=request.pull_request or bool(request.base) or in_pull_request(),
     )
-    config = with_stacks(config, request.stacks)
+    config = config_for(config, request)
     plan = make_plan(config, request.targets, Path(request.cwd))
     if not (request.max_time or request.samples):
         request = replace(request, max_time=plan.max_time)
+    if request.filters:  # which select tests, so they leave out a tier's applications
+        named = {file_of(target) for target in request.selection}
+        plan = replace(
+            plan, suites={n: s for n, s in plan.suites.items() if not s.app or n in named}
+        )
     for name in filter(None, [request.stack, request.against]):
         config.stack(name)
     if request.backend not in config.backend_names:  # it may be one that `auto` finds
@@ -136,6 +142,8 @@ def criteria_for(inputs: Inputs, stack: Fingerprint, journal: Journal) -> Criter
         baseline = baseline_for(config, stack)
         others = nearest_baselines(config, stack).items()
         nearest = {shown(file, config.root): other for file, other in others}
+    commands = {name: suite.app.command for name, suite in inputs.plan.suites.items() if suite.app}
+    baseline = baseline and baseline.without_other_commands(commands)
     pinned = stack.on_cpu and 0 < config.gate.cores < core_count(stack)
     all_cores = pinned and (inputs.plan.all_cores or request.role == "upgrade")
 

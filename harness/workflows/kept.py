@@ -21,7 +21,6 @@ from harness.runner.measuring import timed_benchmarks
 from harness.runner.references import Reference, References
 from harness.runner.worker import WorkerContext, worker_environment
 from harness.shared.digests import file_digest
-from harness.shared.ids import file_of
 from harness.stack import restoring
 from harness.stack.keeping import Keeper, SuiteUse
 from harness.stack.kept_variables import (
@@ -145,7 +144,9 @@ def _edited(
     """One thing in a benchmark's source that has changed since it was recorded, or ''."""
     folders = Path(os.path.relpath(suite.path_of(name), suite.root)).parents
     # Only a run that keeps its stack is sure to have listed every conftest.
-    conftests = {str(folder / "conftest.py"): "" for folder in folders} if kept else {}
+    conftests = (
+        {str(folder / "conftest.py"): "" for folder in folders} if kept and not suite.app else {}
+    )
     for file, digest in (conftests | entry.sources).items():
         counts = file.startswith("suites/") or not bundled
         if counts and file_digest(str(suite.root / file)) != digest:
@@ -220,7 +221,8 @@ class _Opener:
             return Reference(context, restored)
 
         new = reference(suite, "with-todays-source")
-        if self._problem(store, kept.source):
+        # An application may read beyond the project, where a copy of its source could not follow.
+        if self._problem(store, kept.source) or (suite.app and not edited):
             return new, new
         copy = folder / "source" / suite.root.name
         restoring.copy_source(store.path(kept.source), suite.root, copy)
@@ -266,7 +268,7 @@ def keep_stack(
             suite,
             worker_environment(suite, context, {}),
             context.cwd_of(suite),
-            [suite.path_of(file_of(name)) for name in names],
+            [suite.app_folder / "app" if suite.app else suite.path_of(name) for name in names],
             {file for timing in timings for file in timing.sources},
             [timing.loaded for timing in timings if timing.loaded],
             definition.library if (definition := context.fingerprint.definition) else "",

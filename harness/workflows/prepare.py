@@ -26,7 +26,7 @@ from harness.stack.opening import Stack, open_stack
 from harness.stack.patches import half_applied
 from harness.stack.probing import Probe, probe
 from harness.stack.requirements import stage_packages
-from harness.stack.staging import stage
+from harness.stack.staging import requirements_of, stage
 from harness.stack.wheels import find_wheels, overlay, with_wheels
 from harness.util.background import in_background
 from harness.util.cache import cache_key
@@ -84,6 +84,7 @@ def prepare(
         kept=Path(
             request.kept or config.reports / "kept", found.fingerprint.backend, request.stack
         ),
+        cache=config.cache,
         sampling=Sampling(cores=pinned),
         samplings={name: entry.sampling for name, entry in stored.items()},
         keeping=bool(quota and quota.keep and config.gate.keep_stack),
@@ -218,7 +219,7 @@ def _start_reference(
     try:
         require_started(found)
         for key, suite in candidate.suites.items():
-            requires = suite.settings.requires
+            requires = requirements_of(suite)
             packages = stage_packages(requires, stack, found.fingerprint, cache, patient=False)
             suites[key] = replace(suite, packages=packages)
     except (StackError, UnavailableError) as error:

@@ -20,6 +20,7 @@ from harness.runner.outcomes import case_status, earlier_tests
 from harness.runner.ranks import read_figures
 from harness.runner.state import CaseState, RunState
 from harness.runner.tasks import starting_groups
+from harness.shared import apps
 from harness.shared.ids import file_of, within
 from harness.shared.signature import signature
 from harness.util.files import shown, write_text
@@ -51,6 +52,7 @@ def record(inputs: Inputs, criteria: Criteria, journal: Journal, stopped: str) -
     cases = [_case(case, criteria.known, journal, reproducer) for case in state.cases.values()]
     if inputs.plan.flaky_passes or state.edited:  # an edit may be why it then passed
         cases = [replace(case, outcome="flaky") if case.rate else case for case in cases]
+    cases = [_with_outputs(case, state, criteria.known, reproducer) for case in cases]
     cases += [case for suite in suites for case in _never_collected(suite, inputs, state)]
     rota = criteria.rota()
     waiting = rota.waiting(state, filtered=inputs.request.is_filtered)
@@ -74,12 +76,17 @@ def record(inputs: Inputs, criteria: Criteria, journal: Journal, stopped: str) -
         benchmarks=[],
         kept=state.kept,
         not_kept=state.not_kept,
+        expected=state.expected,
         primitives={name: sorted(dtypes) for name, dtypes in sorted(state.primitives.items())},
         cases=cases,
     )
     found = [Benchmark(name, "new") for name in evidence]
     found += _missing_benchmarks(run, inputs.plan, criteria.gate, state, evidence)
-    run = replace(run, benchmarks=[_located(benchmark, state, reproducer) for benchmark in found])
+    run = replace(
+        run,
+        benchmarks=[_located(benchmark, state, reproducer) for benchmark in found],
+        cases=[case for case in cases if not _only_times_an_app(case, state)],
+    )
     return Unassessed(
         with_existing(run, state.compared, state.replay, inputs.config.searches),
         evidence,
@@ -137,6 +144,38 @@ def _other_errors(case: CaseState, shown: Attempt, known: KnownFailures) -> list
     return list(kinds.values())[1:]
 
 
+def _with_outputs(
+    case: Case, state: RunState, known: KnownFailures, reproducer: Reproducer
+) -> Case:
+    """A case that ran to its end still fails if its results have changed."""
+    if (found := state.comparisons.get(case.id)) is None:
+        is_app = case.id == apps.case_id(case.suite) and case.outcome == "passed"
+        unreached = is_app and reproducer.request.role != "old"
+        return (
+            replace(case, unjudged="the run stopped before its results were compared")
+            if unreached
+            else case
+        )
+    case = replace(case, outputs=found.outputs, oracle=found.oracle, unjudged=found.doubt)
+    if not found.change:
+        return replace(case, judged_by=found.note)
+    listed = known.expecting(case.id, found.change)
+    return replace(
+        case,
+        outcome="known-failure" if listed else "failed",
+        message=found.change,
+        note=listed.label if listed else "",
+        reproduce=reproducer.timing_command(case.id),
+    )
+
+
+def _only_times_an_app(case: Case, state: RunState) -> bool:
+    """An application is one case, unless it fails as it is timed."""
+    own = apps.case_id(case.suite)
+    is_timing = case.suite.startswith(apps.PREFIX) and case.id != own and own in state.cases
+    return is_timing and case.outcome in ("passed", "skipped")
+
+
 def _never_collected(suite: SuiteRecord, inputs: Inputs, state: RunState) -> Iterator[Case]:
     """A case for each path that the run did not reach, and each named test that is not there."""
     if suite.unavailable and suite.optional:
@@ -177,6 +216,8 @@ def _missing_benchmarks(
     stored = gate.baseline.benchmarks if gate.baseline else {}
     for name in sorted({*stored, *state.reference_benchmarks}):
         outcome = outcomes.get(name)
+        if (ran := outcomes.get(apps.case_id(file_of(name)))) in (*FAILING, "known-failure"):
+            outcome = outcome or ran  # an application that fails is not timed
         if name in timed or outcome == "known-failure":
             continue
         if name not in stored and outcome == "skipped" and state.evidence[name].untimed:

@@ -7,6 +7,7 @@ from pathlib import Path
 from harness.backends.plugin import LIBRARIES_VARIABLE
 from harness.config.settings import DEFAULT_STACK
 from harness.results.run import Request
+from harness.shared.ids import file_of
 from harness.stack.variables import variables_that_matter
 from harness.util.credentials import scrub
 from harness.util.files import shown
@@ -18,7 +19,7 @@ _FINDING = ("JAX_PLATFORMS", LIBRARIES_VARIABLE)
 class Reproducer:
     def __init__(self, inputs: Inputs, criteria: Criteria) -> None:
         request, stack = inputs.request, criteria.stack
-        self.cwd = Path(request.cwd)
+        self.request, self.cwd = request, Path(request.cwd)
         # What the stack's config sets, the command gets from there too.
         self._variables = variables_that_matter(inputs.environ)
         if stack.definition and stack.backend not in inputs.config.backends:  # `auto` found it
@@ -49,7 +50,15 @@ class Reproducer:
     def command(self, target: str, mask: Mapping[str, str] | None = None) -> str:
         variables = {**self._variables, **(mask or {})}
         settings = [f"{name}={shlex.quote(scrub(value))}" for name, value in variables.items()]
-        return " ".join([*settings, shlex.join(["harness", "run", target, *self._options])])
+        app = self.request.apps.get(file_of(target))
+        words = [
+            "harness",
+            "run",
+            target,
+            *([f"--app={app.command}"] if app else []),
+            *self._options,
+        ]
+        return " ".join([*settings, shlex.join(words)])
 
 
 def _as_given(request: Request, name: str) -> str:

@@ -18,6 +18,7 @@ from harness.results.run import Request, Run, load_run
 from harness.runner.journal import Journal
 from harness.runner.time_limit import TimeLimit
 from harness.runner.worker import LEFT_OUT
+from harness.shared import apps
 from harness.stack.opening import open_stack
 from harness.stack.probing import probe
 from harness.util.errors import InputError, suggest
@@ -48,7 +49,9 @@ def complete_upgrade(run: Run, folder: Path, limit: TimeLimit | None = None) -> 
             if limit:  # only what did not pass can change the answer
                 passed = [c.id for c in run.cases if c.outcome == "passed" or c.waiting]
                 passed = [name for name in passed if not searches.is_random(name)]
-            write_json(folder / OLD / LEFT_OUT, passed)
+            # An application that was compared has just run on the old stack.
+            compared = [c.id for c in run.cases if c.oracle and c.id == apps.case_id(c.suite)]
+            write_json(folder / OLD / LEFT_OUT, [*passed, *compared])
             old_inputs = read_inputs(
                 inputs.config, replace(_old_request(run, searches), max_time=left)
             )

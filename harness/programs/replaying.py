@@ -1,29 +1,15 @@
 """Compiles and runs a StableHLO module, through private functions of jax 0.4.26 and later.
 
-Scripts for bug reports hold a copy of this file, so it imports only jax and NumPy.
+Scripts for bug reports hold a copy of this file and of tensors.py, so they import only jax and
+what jax needs.
 """
 
-import base64
+import inspect
+import re
 import time
-import zlib
 from typing import Any
 
-
-def pack(array: Any, shards: Any = ()) -> dict[str, Any]:
-    import numpy as np
-
-    values = np.asarray(array)
-    data = base64.b64encode(zlib.compress(values.tobytes(), 1)).decode()
-    return {"dtype": values.dtype.name, "shape": values.shape, "data": data, "shards": shards}
-
-
-def unpack(tensor: dict[str, Any]) -> Any:
-    import jax.numpy as jnp
-    import numpy as np
-
-    data = zlib.decompress(base64.b64decode(tensor["data"]))
-    dtype = np.dtype(getattr(jnp, tensor["dtype"], tensor["dtype"]))
-    return np.frombuffer(data, dtype).reshape(tensor["shape"])
+from .tensors import unpack
 
 
 def shards_of(tensor: dict[str, Any], count: int) -> list[Any]:
@@ -36,23 +22,38 @@ def compile_program(program: dict[str, Any]) -> Any:
     import jax
     import numpy as np
     from jax._src import compiler
+    from jax._src.interpreters import mlir
+    from jaxlib import xla_client
+    from jaxlib.mlir import ir
 
+    jax.config.update("jax_enable_compilation_cache", False)
     jax.config.update("jax_enable_x64", True)  # or inputs of 64 bits would be narrowed
     if "lapack" in program["text"]:
         jax.jit(jax.numpy.linalg.cholesky).lower(np.eye(2))  # this loads LAPACK
     count, devices = program["devices"], jax.devices()[: program["devices"]]
-    ids = np.array([[device.id for device in devices]])
-    options: Any = compiler.get_compile_options(1, count, ids)
+    replicas = program.get("replicas", 1)
+    ids = np.array([device.id for device in devices]).reshape(replicas, -1)
+    options: Any = compiler.get_compile_options(replicas, count // replicas, ids)
     build = options.executable_build_options
-    build.use_spmd_partitioning = count > 1
+    build.use_spmd_partitioning = count > replicas
     if hasattr(build, "use_shardy_partitioner"):
         build.use_shardy_partitioner = "sdy." in program["text"]
     for side, allowed in zip(("parameters", "output"), program["propagation"], strict=False):
         setattr(build, f"allow_spmd_sharding_propagation_to_{side}", allowed)
-    client = devices[0].client
-    if hasattr(client, "compile_and_load"):
-        return client.compile_and_load(program["text"], devices, options)
-    return client.compile(program["text"], options)
+    # This is JAX's own way in, so whatever a stack has wrapped around it applies. Its parameters
+    # change between releases, and a wrapper hides them, so they are read from the source.
+    declared = inspect.getsource(compiler).partition("def compile_or_get_cached(")[2]
+    names = re.findall(r"(\w+):", declared.partition(")")[0])
+    with mlir.make_ir_context():
+        given = {
+            "backend": devices[0].client,
+            "computation": ir.Module.parse(program["text"]),
+            "devices": np.array(devices),
+            "compile_options": options,
+            "host_callbacks": [],
+            "executable_devices": xla_client.DeviceList(tuple(devices)),
+        }
+        return compiler.compile_or_get_cached(*(given[name] for name in names if name in given))
 
 
 def place(program: dict[str, Any]) -> list[Any]:
@@ -63,8 +64,8 @@ def place(program: dict[str, Any]) -> list[Any]:
     devices, arrays = jax.devices()[: program["devices"]], []
     mesh = jax.sharding.Mesh(np.array(devices), ("devices",))
     sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())
-    for tensor in program["inputs"]:
-        parts = shards_of(tensor, len(devices))
+    tokens = [[np.zeros(0, bool)] * len(devices)] * program.get("tokens", 0)
+    for parts in [*tokens, *(shards_of(tensor, len(devices)) for tensor in program["inputs"])]:
         placed = [jax.device_put(p.copy(), d) for p, d in zip(parts, devices, strict=True)]
         arrays.append(jax.make_array_from_single_device_arrays(parts[0].shape, sharding, placed))
     return arrays

@@ -1,0 +1,1 @@
+"""Compares what an application or a benchmark gives on two stacks."""
