@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from harness.apps.oracle import NUDGES, Answer, Oracle, Runner, values_of
+from harness.apps.oracle import NUDGES, Answer, Observer, Oracle, values_of
 from harness.apps.tolerance import SPREADS, Rule, judge
 from harness.results.outputs import Output, Spread
 from harness.shared.programs import Edits, Program, Tensor
@@ -19,7 +19,7 @@ MAX_HOT = 3
 
 
 @dataclass(frozen=True)
-class Finding:
+class WrongProgram:
     old: Program
     """The old run's call, with its `edits`, and with the outputs that it should give."""
     text: str
@@ -31,7 +31,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Judged:
-    findings: list[Finding]
+    findings: list[WrongProgram]
     """In the order of their calls."""
     count: int
     """How many programs were judged."""
@@ -43,7 +43,7 @@ class Judged:
 
 
 def judge_programs(
-    oracle: Oracle, new: Sequence[Program], runner: Runner, trips: int = TRIPS
+    oracle: Oracle, new: Sequence[Program], runner: Observer, trips: int = TRIPS
 ) -> Judged:
     """`new` is what the new stack ran, and `runner` replays there. 0 `trips` cuts no loop."""
     old = oracle.observation.programs if oracle.observation else []
@@ -59,7 +59,7 @@ def judge_programs(
             borrowed |= set() if own and own[0] in modules else {call.executable}
     given = runner.replay([_in_place_of(call, module) for call, module in checks]) if checks else []
     waiting, settled = list(zip(checks, given, strict=True)), set()
-    findings: list[Finding]
+    findings: list[WrongProgram]
     for nudges in (1, NUDGES):  # most are settled by one
         answers = oracle.answers([call for (call, _), _ in waiting], nudges)
         doubtful, findings = [], []
@@ -71,7 +71,7 @@ def judge_programs(
             if wrong := [place for place, output in outputs.items() if _is_wrong(output)]:
                 place = max(wrong, key=lambda place: outputs[place].difference or 0)
                 right = replace(call, outputs=answer.outputs)
-                findings.append(Finding(right, module.text, outputs[place], place))
+                findings.append(WrongProgram(right, module.text, outputs[place], place))
                 doubtful.append(((call, module), found))
             elif _is_settled(list(outputs.values())):
                 settled.add((call.executable, call.call))

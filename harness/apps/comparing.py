@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.apps.by_programs import TRIPS, Finding, Judged, function_of, judge_programs
+from harness.apps.by_programs import TRIPS, Judged, WrongProgram, function_of, judge_programs
 from harness.apps.observation import Observation, renamings
-from harness.apps.oracle import Oracle, Runner
+from harness.apps.oracle import Observer, Oracle
 from harness.apps.tolerance import Rule, judge
-from harness.results.outputs import UNBOUNDED, Comparison, Output
+from harness.results.outputs import UNBOUNDED, ComparedOutputs, Output
 from harness.util.formatting import count
 
 MIN_SHARE = 0.9
@@ -21,8 +21,8 @@ _ORDER = ("changed", "too-sensitive", "within-rounding", "not-compared", "identi
 
 
 def compare(
-    subject: str, oracle: Oracle, new: Observation, runner: Runner, rule: Rule
-) -> Comparison:
+    subject: str, oracle: Oracle, new: Observation, runner: Observer, rule: Rule
+) -> ComparedOutputs:
     """`runner` is for the new stack. The old one runs again only if that may settle something."""
     rule = replace(rule, single_precision=oracle.single_precision)
     outputs = _judge_each(oracle, new, rule)
@@ -40,7 +40,7 @@ def compare(
     if finding:
         outputs = [_blamed(output, finding) for output in outputs]
     outputs.sort(key=lambda output: (_ORDER.index(output.verdict), -(output.difference or 0)))
-    found = Comparison(oracle.name, _listed(outputs))
+    found = ComparedOutputs(oracle.name, _listed(outputs))
     if verdicts["changed"] or finding:
         return replace(found, change=_change(subject, outputs, finding, stream))
     return replace(found, doubt=_doubt(outputs, judged, oracle), note=_how(outputs, judged))
@@ -95,7 +95,7 @@ def _differs_unread(name: str, oracle: Oracle, new: Observation) -> bool:
     return not old.dtype and other is not None and other.digest != old.digest
 
 
-def _blamed(output: Output, finding: Finding) -> Output:
+def _blamed(output: Output, finding: WrongProgram) -> Output:
     if output.verdict != "too-sensitive":
         return output
     note = f"{output.note}, but the program {function_of(finding.old)} has changed"
@@ -107,7 +107,7 @@ def _listed(outputs: list[Output]) -> list[Output]:
     return outputs[:MAX_PLOTTED] + unplotted
 
 
-def describe_finding(finding: Finding) -> str:
+def describe_finding(finding: WrongProgram) -> str:
     call, worst = finding.old, finding.worst
     place = f", called at {call.source}," if call.source else ""
     cut = f" with its loops cut to {call.edits.trips} trips" if call.edits.trips else ""
@@ -124,7 +124,7 @@ def _figures(output: Output) -> str:
     return f"off by {output.difference:.2g} of its size{spread}"
 
 
-def _change(subject: str, outputs: list[Output], finding: Finding | None, stream: str) -> str:
+def _change(subject: str, outputs: list[Output], finding: WrongProgram | None, stream: str) -> str:
     changed = [output for output in outputs if output.verdict == "changed"]
     first = f", as in {min(output.name for output in changed)}" if changed else ""
     lines = [f"The results of {subject} have changed{first}.", stream]

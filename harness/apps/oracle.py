@@ -29,7 +29,7 @@ MAX_LISTED_VALUES = 16
 _MEASURED = "measured.json"
 
 
-class Runner(Protocol):
+class Observer(Protocol):
     """Runs one case in one stack."""
 
     def observe(self, watch: Watch) -> str:
@@ -68,7 +68,7 @@ class Oracle:
     random: dict[str, str]
     measured: Measured
     observation: Observation | None = None
-    runner: Runner | None = None
+    runner: Observer | None = None
     """The old stack, if it can still run."""
     is_stored: bool = False
     """Its folder is in the store, where nothing may change."""
@@ -151,7 +151,7 @@ class Oracle:
         return ExpectedResults(listed, len(self.outputs), tree, self.single_precision, self.random)
 
 
-def oracle_in(folder: Path, name: str, runner: Runner | None = None) -> Oracle:
+def oracle_in(folder: Path, name: str, runner: Observer | None = None) -> Oracle:
     """From the folder of a watched run. Raises InputError if its record is damaged."""
     seen, file = Observation(folder), folder / _MEASURED
     fix = "Start a new run, or record the baseline again."

@@ -39,7 +39,7 @@ class _Executable:
     latest: Path | None = None
 
 
-class Recorder:
+class ProgramRecorder:
     """With `everything`, it keeps each program's first call and a late one. Otherwise it keeps
     the last distinct calls of the process."""
 

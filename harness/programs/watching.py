@@ -75,7 +75,7 @@ def install(watch: Watch) -> None:
 
     def hook_jax() -> None:
         from .editing import nudge_compilations
-        from .recording import Recorder
+        from .recording import ProgramRecorder
 
         # What a new jax has moved must not change the result. It shows as nothing recorded.
         with contextlib.suppress(AttributeError, KeyError):
@@ -86,7 +86,9 @@ def install(watch: Watch) -> None:
             if watch.nudge:
                 nudge_compilations(sys.modules, watch.nudge)
             if watch.record:
-                Recorder(folder / PROGRAMS, everything=watch.record == "all").hook(sys.modules)
+                ProgramRecorder(folder / PROGRAMS, everything=watch.record == "all").hook(
+                    sys.modules
+                )
 
     _after_importing_jax(hook_jax)
 
@@ -132,7 +134,8 @@ class _Report:
 
     def __init__(self, watch: Watch) -> None:
         self._watch = watch
-        self._facts: dict[str, Any] = {"prefix": sys.prefix, "on_device": False}
+        self._facts: dict[str, Any] = {"prefix": sys.prefix, "on_device": False, "program_bytes": 0}
+        self._seen: set[int] = set()
 
     def hook(self, modules: Mapping[str, Any]) -> None:
         """Every program's first call comes this way, whichever path its later ones take."""
@@ -140,11 +143,21 @@ class _Report:
         call = runner.__call__
 
         def noting(running: Any, *arguments: Any) -> Any:
-            if not self._facts["on_device"]:
-                self._note(modules["jax"], running.xla_executable.local_devices()[0])
+            if id(executable := running.xla_executable) not in self._seen:
+                self._seen.add(id(executable))
+                self._note_memory(executable)
+                if not self._facts["on_device"]:
+                    self._note(modules["jax"], executable.local_devices()[0])
             return call(running, *arguments)
 
         runner.__call__ = noting
+
+    def _note_memory(self, executable: Any) -> None:
+        with contextlib.suppress(Exception):  # a plugin need not know
+            stats = executable.get_compiled_memory_stats()
+            size = stats.argument_size_in_bytes + stats.output_size_in_bytes
+            size += stats.temp_size_in_bytes - stats.alias_size_in_bytes
+            self._facts["program_bytes"] = max(self._facts["program_bytes"], size)
 
     def _note(self, jax: Any, device: Any) -> None:
         try:

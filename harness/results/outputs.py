@@ -26,7 +26,7 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ComparedOutputs:
     """A case's outputs, held to an oracle."""
 
     oracle: str = ""

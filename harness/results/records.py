@@ -10,7 +10,7 @@ from typing import ClassVar, Literal
 from typing_extensions import dataclass_transform
 
 from harness.results.kept import KeptStack, NotKept
-from harness.results.outputs import Comparison, ExpectedResults
+from harness.results.outputs import ComparedOutputs, ExpectedResults
 from harness.results.run import FAILING, Pair, Request, Sample, SuiteRecord
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.messages import CaseKind, Outcome, Timing
@@ -186,7 +186,7 @@ class PairTimed(Record, tag="pair"):
 
 class OutputsCompared(Record, tag="outputs"):
     id: str
-    comparison: Comparison
+    comparison: ComparedOutputs
 
 
 class ResultsKept(Record, tag="results-kept"):

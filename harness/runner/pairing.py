@@ -25,6 +25,7 @@ from harness.runner.references import Reference, ReferenceReader
 from harness.runner.supervisor import POLL_SECONDS, Supervisor, sample_placement
 from harness.runner.tasks import Task, starting_groups
 from harness.runner.worker import Placement, WorkerContext, WorkerSpec
+from harness.shared import apps
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.messages import Timing
 
@@ -232,7 +233,8 @@ def _record(
         return records.CandidateUntimed(name)
     if live and name not in result.rounds:
         return records.ReferenceUntimed(name, "failed", "it took no turn", measure)
-    rounds, fresh = result.rounds.get(name, []), name == next(iter(spec.thresholds))
+    rounds = result.rounds.get(name, [])
+    fresh = name == next(iter(spec.thresholds)) or name.startswith(apps.PREFIX)
     pair = summarise_pair(
         rounds, candidate, reference.sample, len(spec.shared), live=live, fresh=fresh
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from harness.gate.evidence import Evidence, sample_of
 from harness.results import records
 from harness.results.kept import KeptStack, NotKept
-from harness.results.outputs import Comparison, ExpectedResults
+from harness.results.outputs import ComparedOutputs, ExpectedResults
 from harness.results.records import Attempt, StackRole
 from harness.runner.time_limit import TimeLimit
 from harness.shared.fingerprint import Fingerprint
@@ -58,7 +58,7 @@ class RunState:
         """The recording of the baseline that each benchmark is compared with."""
         self.kept: KeptStack | None = None
         self.not_kept: list[NotKept] = []
-        self.comparisons: dict[str, Comparison] = {}
+        self.comparisons: dict[str, ComparedOutputs] = {}
         self.expected: dict[str, ExpectedResults] = {}
         self.reference_benchmarks: set[str] = set()
         self.primitives: dict[str, set[str]] = defaultdict(set)

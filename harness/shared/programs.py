@@ -75,6 +75,8 @@ class ProcessFacts:
     """Its Python's `sys.prefix`."""
     on_device: bool
     """It has run a program on the platform that was asked for."""
+    program_bytes: int = 0
+    """The memory of its largest program, as the compiler counts it."""
     device: str = ""
     """Where it ran one; '' if it ran none."""
     random: dict[str, str] = field(default_factory=dict)

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from harness.apps.by_programs import TRIPS, Finding, first_unlike, function_of, judge_programs
+from harness.apps.by_programs import TRIPS, WrongProgram, first_unlike, function_of, judge_programs
 from harness.apps.comparing import describe_finding, stream_change
 from harness.apps.observation import Observation
-from harness.apps.oracle import Oracle, Runner
+from harness.apps.oracle import Observer, Oracle
 from harness.triage import programs
 from harness.triage.inquiry import Inquiry
 from harness.triage.programs import CaseRunner, Culprit, Witness
@@ -16,7 +16,7 @@ from harness.triage.trials import Setting, Trial
 
 
 def explain_change(
-    inquiry: Inquiry, oracle_with: Callable[[Runner | None], Oracle | None], new: Observation
+    inquiry: Inquiry, oracle_with: Callable[[Observer | None], Oracle | None], new: Observation
 ) -> None:
     """Fill the inquiry in. `oracle_with` opens the oracle, given the old stack if that can run.
 
@@ -52,7 +52,7 @@ def explain_change(
         )
 
 
-def _explain_program(inquiry: Inquiry, findings: list[Finding]) -> None:
+def _explain_program(inquiry: Inquiry, findings: list[WrongProgram]) -> None:
     trials, bad, first = inquiry.trials, inquiry.bad, findings[0]
     inquiry.operation, inquiry.line = f"jit({function_of(first.old)})", first.old.source
     inquiry.evidence.append(describe_finding(first))

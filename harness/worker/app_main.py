@@ -44,7 +44,7 @@ def main(task_file: str) -> int:
     task = WorkerTask(**json.loads(Path(task_file).read_text()))
     if task.cores:
         os.sched_setaffinity(0, task.cores)
-    worker = _Worker(task, Path(task_file).parent)
+    worker = _AppWorker(task, Path(task_file).parent)
     if problem := Wheels(task.wheels).unreachable() or missing_variables(task.variables):
         worker.send(Stopping("wrong-stack", problem))
         return 3
@@ -56,7 +56,7 @@ def main(task_file: str) -> int:
     return 0
 
 
-class _Worker:
+class _AppWorker:
     def __init__(self, task: WorkerTask, folder: Path) -> None:
         self._task, self._app, self._watch = task, AppTask(**task.app), Watch(**task.watch)
         self._events = (folder / "events.jsonl").open("a", buffering=1)
@@ -127,7 +127,9 @@ class _Worker:
             return self._timed, None
         assert self._timed
         ended = self._timed if first else Ended("passed")
-        return ended, self._timing(case_id, [seconds], self._host)
+        largest = max(process.program_bytes for process in self._timed.processes)
+        host = replace(self._host, peak_bytes=largest or None) if phase == "total" else self._host
+        return ended, self._timing(case_id, [seconds], host)
 
     def _time_program(self, case_id: str) -> Timing:
         label = case_id.partition("[")[2].removesuffix("]")

@@ -262,12 +262,12 @@ def _explain_change(
 ) -> None:
     """From the programs that the run has saved, and the oracle that it had."""
     from harness.apps.observation import Observation  # NumPy is slow to import
-    from harness.apps.oracle import Oracle, Runner, oracle_in
+    from harness.apps.oracle import Observer, Oracle, oracle_in
     from harness.triage.results import explain_change
 
     saved, baseline = outputs_folder(folder, case), prepared.criteria.gate.baseline
 
-    def oracle_with(runner: Runner | None) -> Oracle | None:
+    def oracle_with(runner: Observer | None) -> Oracle | None:
         if Observation(saved / "old").is_complete:
             return oracle_in(saved / "old", "the old stack", runner)
         if expected := baseline.results_of(case) if baseline else None:

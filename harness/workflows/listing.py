@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness.history.store import History, Query
 from harness.report.progress import progress
+from harness.results import records
 from harness.results.records import Stage
 from harness.runner.balance import Durations, past_durations
 from harness.runner.journal import Journal
@@ -14,6 +15,7 @@ from harness.runner.nodes import Machine
 from harness.runner.state import CaseState
 from harness.runner.supervisor import Supervisor
 from harness.runner.tasks import Task, TaskPlanner
+from harness.shared import apps
 from harness.shared.fingerprint import Fingerprint
 from harness.util.cache import scratch_folder
 from harness.workflows.inputs import Inputs
@@ -40,6 +42,9 @@ def list_cases(inputs: Inputs) -> Listing:
         progress(sys.stderr, plain=False) as show,
     ):
         context = prepare(inputs, journal, machine, show).candidate
+        for name in (name for name, suite in context.suites.items() if suite.app):
+            journal.add(records.CasesFound(name, [(apps.case_id(name), "exclusive")]))
+            journal.add(records.PathsDiscovered(name, [name]))
         planner = TaskPlanner(context.suites, context.known, 1, lambda _: False)
         supervisor = Supervisor(context, journal, show, machine, planner.rota)
         while tasks := list(filter(_discovers, planner.next_tasks(journal.state))):

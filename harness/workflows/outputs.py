@@ -16,7 +16,7 @@ from harness.config.plan import Suite
 from harness.config.settings import Config
 from harness.programs.watching import Watch
 from harness.results import records
-from harness.results.outputs import Comparison, ExpectedResults, Output
+from harness.results.outputs import ComparedOutputs, ExpectedResults, Output
 from harness.runner.forking import ForkServers
 from harness.runner.journal import Journal
 from harness.runner.measuring import timed_benchmarks
@@ -36,7 +36,7 @@ from harness.workflows.kept import store_of
 from harness.workflows.prepare import Prepared
 
 if TYPE_CHECKING:
-    from harness.apps.oracle import Oracle, Runner
+    from harness.apps.oracle import Observer, Oracle
 
 HANG_FACTOR = 10
 MIN_HANG_SECONDS = 60
@@ -114,7 +114,7 @@ class OutputChecks:
                 continue
             old, older = self._old_side(name, suite)
             if old and digests == {old.digest}:
-                same = Comparison(old.name, [Output("result", "identical", 0.0)])
+                same = ComparedOutputs(old.name, [Output("result", "identical", 0.0)])
                 self.journal.add(records.OutputsCompared(name, same))
             elif (old or self._is_recording) and self._observe(name, suite, context, "new"):
                 ran = older is None or self._observe(name, suite, older, "old")
@@ -225,7 +225,7 @@ class OutputChecks:
 
         folder, app = outputs_folder(self.journal.folder, case), suite.app
         runner = self._runner(case, suite, self.prepared.candidate)
-        found, new = Comparison(), Observation(folder / "new")
+        found, new = ComparedOutputs(), Observation(folder / "new")
         if self._is_recording:
             self._keep(case, suite, runner, returned)
         elif oracle:
@@ -233,7 +233,7 @@ class OutputChecks:
             found = compare(suite.name if app else "the benchmark", oracle, new, runner, rule)
             found = self._with_edits(found, self._expected(case, suite), suite)
         elif not self.inputs.quota:
-            found = Comparison(doubt=self._errors.get(case, _NO_ORACLE))
+            found = ComparedOutputs(doubt=self._errors.get(case, _NO_ORACLE))
         for pattern in app.outputs if app and oracle and not found.change else ():
             if not any(apps.matches_output(name, pattern) for name in new.files):
                 found = replace(found, doubt=f"it wrote no {pattern}, which its `outputs` names")
@@ -243,8 +243,8 @@ class OutputChecks:
             shutil.rmtree(scratch, ignore_errors=True)
 
     def _with_edits(
-        self, found: Comparison, expected: ExpectedResults | None, suite: Suite
-    ) -> Comparison:
+        self, found: ComparedOutputs, expected: ExpectedResults | None, suite: Suite
+    ) -> ComparedOutputs:
         sources = expected.sources.items() if expected and found.change else ()
         for file, digest in sources:
             if file_digest(str(suite.root / file)) != digest:
@@ -293,7 +293,7 @@ class _Returned:
 
 
 def baseline_oracle(
-    expected: ExpectedResults, config: Config, *, read_only: bool, runner: "Runner | None" = None
+    expected: ExpectedResults, config: Config, *, read_only: bool, runner: "Observer | None" = None
 ) -> "Oracle":
     """The whole record if the store has it, or else what the baseline itself holds."""
     from harness.apps.oracle import oracle_from, oracle_in
