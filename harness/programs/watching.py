@@ -136,6 +136,7 @@ class _Report:
         self._watch = watch
         self._facts: dict[str, Any] = {"prefix": sys.prefix, "on_device": False, "program_bytes": 0}
         self._seen: set[int] = set()
+        self._primitives: set[str] = set()
 
     def hook(self, modules: Mapping[str, Any]) -> None:
         """Every program's first call comes this way, whichever path its later ones take."""
@@ -151,6 +152,15 @@ class _Report:
             return call(running, *arguments)
 
         runner.__call__ = noting
+        if self._watch.record == "all":
+            mlir = modules["jax._src.interpreters.mlir"]
+            lower = mlir.jaxpr_subcomp
+
+            def listing(context: Any, jaxpr: Any, *arguments: Any, **keywords: Any) -> Any:
+                self._primitives.update(equation.primitive.name for equation in jaxpr.eqns)
+                return lower(context, jaxpr, *arguments, **keywords)
+
+            mlir.jaxpr_subcomp = listing
 
     def _note_memory(self, executable: Any) -> None:
         with contextlib.suppress(Exception):  # a plugin need not know
@@ -172,7 +182,7 @@ class _Report:
 
     def write_with_modules(self) -> None:
         loaded = {"modules": places.module_files(), "libraries": sorted(places.mapped_code())}
-        self._write(self._facts | loaded)
+        self._write(self._facts | loaded | {"primitives": sorted(self._primitives)})
 
     def _write(self, facts: dict[str, Any]) -> None:
         file = Path(self._watch.folder, PROCESSES, f"{os.getpid()}.json")

@@ -189,6 +189,10 @@ class OutputsCompared(Record, tag="outputs"):
     comparison: ComparedOutputs
 
 
+class AppCompiled(Record, tag="app-compiled"):
+    primitives: list[str]
+
+
 class ResultsKept(Record, tag="results-kept"):
     """A recording has measured what later runs are to expect of a case."""
 

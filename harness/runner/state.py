@@ -59,6 +59,7 @@ class RunState:
         self.kept: KeptStack | None = None
         self.not_kept: list[NotKept] = []
         self.comparisons: dict[str, ComparedOutputs] = {}
+        self.app_primitives: set[str] = set()
         self.expected: dict[str, ExpectedResults] = {}
         self.reference_benchmarks: set[str] = set()
         self.primitives: dict[str, set[str]] = defaultdict(set)
@@ -140,6 +141,8 @@ class RunState:
                 evidence.screens += [screen] if screen else []
             case records.OutputsCompared(case_id, comparison):
                 self.comparisons[case_id] = comparison
+            case records.AppCompiled(names):
+                self.app_primitives.update(names)
             case records.ResultsKept(case_id, expected):
                 self.expected[case_id] = expected
             case records.KeptSampled(name, sample):

@@ -81,6 +81,8 @@ class ProcessFacts:
     """Where it ran one; '' if it ran none."""
     random: dict[str, str] = field(default_factory=dict)
     """JAX's settings that choose the stream of random numbers."""
+    primitives: list[str] = field(default_factory=list)
+    """Those of JAX's that it has compiled."""
     modules: dict[str, str] = field(default_factory=dict)
     libraries: list[str] = field(default_factory=list)
 

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from harness.analysis.existing import is_compared
 from harness.analysis.inherited import same_symptom
-from harness.config.plan import Suite
 from harness.history.store import History, Query
 from harness.results import records
 from harness.results.changes import driver_changes
@@ -122,7 +121,9 @@ class FindingJudge:
         context = self.prepared.candidate
         if context.fingerprint.on_cpu or case.kind == "exclusive":
             return None
-        masks = device_masks(context.fingerprint, context.stack.env, len(context.fingerprint.devices))
+        masks = device_masks(
+            context.fingerprint, context.stack.env, len(context.fingerprint.devices)
+        )
         return next((other for other in masks if other != (mask or masks[0])), None)
 
     def _forget(self, case: CaseState) -> None:
@@ -162,7 +163,9 @@ class FindingJudge:
         """Copy the lists of the last runs from before any outside change. False if there is none."""
         request, stack = self.inputs.request, self.prepared.candidate.fingerprint
         baseline, folder = self.prepared.criteria.gate.baseline, self.journal.folder
-        recorded = [recording.stack for recording in baseline.recordings.values()] if baseline else []
+        recorded = (
+            [recording.stack for recording in baseline.recordings.values()] if baseline else []
+        )
         history = History.of(request, folder, Path(request.recorded or folder))
         names = {stack.name, *(old.name for old in recorded)}
         query = Query(stack.backend, stack.hardware, before=utc(self.journal.state.started))

@@ -110,7 +110,12 @@ class OutputChecks:
         for name, evidence in timed_benchmarks(state, context.known).items():
             suite = context.suites.get(state.cases[name].suite)
             digests = {timing.returned for timing in evidence.timings} - {""}
-            if suite is None or not digests or name in {*state.comparisons, *self._errors} or suite.is_bundled:
+            if (
+                suite is None
+                or not digests
+                or name in {*state.comparisons, *self._errors}
+                or suite.is_bundled
+            ):
                 continue
             old, older = self._old_side(name, suite)
             if old and digests == {old.digest}:
@@ -226,6 +231,8 @@ class OutputChecks:
         folder, app = outputs_folder(self.journal.folder, case), suite.app
         runner = self._runner(case, suite, self.prepared.candidate)
         found, new = ComparedOutputs(), Observation(folder / "new")
+        for process in new.processes if app else ():
+            self.journal.add(records.AppCompiled(process.primitives))
         if self._is_recording:
             self._keep(case, suite, runner, returned)
         elif oracle:

@@ -77,6 +77,7 @@ def record(inputs: Inputs, criteria: Criteria, journal: Journal, stopped: str) -
         kept=state.kept,
         not_kept=state.not_kept,
         expected=state.expected,
+        app_primitives=sorted(state.app_primitives),
         primitives={name: sorted(dtypes) for name, dtypes in sorted(state.primitives.items())},
         cases=cases,
     )

@@ -124,7 +124,9 @@ def test_slowdown_search(device, notes, add_case, parts_to_compare):
 @pytest.mark.on_demand("programs", [])
 def test_replay(device, notes, add_case, programs):
     """A run adds this case after a change outside the stack."""
-    seconds = min(sum(PARTS["unsharded"].values(), sum(PARTS["sharded"].values())), replay.MAX_SECONDS)
+    seconds = min(
+        sum(PARTS["unsharded"].values(), sum(PARTS["sharded"].values())), replay.MAX_SECONDS
+    )
     part = parts.Part(seconds, notes, lambda name: add_case(test_replayed, name), True)
     tally = replay.run(device, notes.folder.parent / "earlier", part)
     save(notes, "replay-1", tally)
