@@ -141,7 +141,9 @@ def find_causes(run: Run, folder: Path, *, existing: bool = False) -> list[Cause
             cause("regression", "", machine, title).benchmarks.append(benchmark)
         elif benchmark.verdict == "regression" and benchmark.decides:
             test = _test_of(benchmark.id)
-            cause("regression", test, "", f"Slower: {_short(test)}").benchmarks.append(benchmark)
+            cost = benchmark.deciding_cost
+            title = f"A rise in {cost.name}" if cost else "Slower"
+            cause("regression", test, "", f"{title}: {_short(test)}").benchmarks.append(benchmark)
     return sorted(causes.values(), key=_urgency)
 
 

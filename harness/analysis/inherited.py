@@ -1,5 +1,6 @@
 """Marks the faults that a pull request shares with its target branch."""
 
+import re
 from collections.abc import Container
 from dataclasses import replace
 
@@ -60,7 +61,10 @@ def _error(message: str) -> str:
 def same_symptom(one: str, other: str) -> bool:
     """Whether a generated program's two errors agree but for the operation, which depends on the
     shrinking."""
-    return _error(one).partition(" in ")[0] == _error(other).partition(" in ")[0]
+    first, second = (
+        re.split(" in | that does not repeat", _error(text))[0] for text in (one, other)
+    )
+    return first == second
 
 
 def _as_bad(new: Benchmark, old: Benchmark | None) -> bool:

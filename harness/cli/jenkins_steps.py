@@ -13,7 +13,7 @@ from harness.history.store import History
 from harness.jenkins import agent
 from harness.jenkins.base_run import find_base
 from harness.jenkins.collect import collect
-from harness.jenkins.pipeline import Entry, plan_build, review_branch
+from harness.jenkins.pipeline import BuildRun, plan_build, review_branch
 from harness.jenkins.wheels import keep_wheels, target_commit, wheels_of_commit
 from harness.results.folder import JOURNAL, RESULTS
 from harness.runner.journal import read_state
@@ -29,7 +29,7 @@ def take_step(name: str, config: Config) -> int:
         entries = plan_build(config, os.environ, datetime.now(timezone.utc))
         print("\n".join(entry.line for entry in entries))
         return 0
-    steps = _Steps(config, Entry.of(os.environ))
+    steps = _Steps(config, BuildRun.of(os.environ))
     return {"run": steps.run, "deliver": steps.deliver, "collect": steps.collect}[name]()
 
 
@@ -38,7 +38,7 @@ def _given(parameter: str) -> str:
 
 
 class _Steps:
-    def __init__(self, config: Config, entry: Entry) -> None:
+    def __init__(self, config: Config, entry: BuildRun) -> None:
         self._config, self._entry = config, entry
         self._patch = config.reports / f"{entry.stamp}-{entry.label}.patch"
 

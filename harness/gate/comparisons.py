@@ -13,7 +13,7 @@ from harness.gate.statistics import LOOKS, TimingResult, result_of
 from harness.gate.stored import judge_stored
 from harness.results.records import Measure
 from harness.results.run import Cost, Pair, Sample, TimingVerdict
-from harness.util.formatting import change
+from harness.util.formatting import change, interval
 
 THREADING_THRESHOLD = 0.25
 """The slowdown allowed on all cores, where timings are far noisier than on one. A loss of threading
@@ -102,19 +102,19 @@ class Limits:
         """
         if not pairs:
             return Judgement("all-cores-pair", None, True)
-        interval = time_interval(pairs, self.benchmarks)
+        bounds = time_interval(pairs, self.benchmarks)
         limit = math.log1p(max(THREADING_THRESHOLD, self.threshold))
         # A single pair is believed only if it is well within the threshold.
-        if interval.estimate <= (limit if len(pairs) >= LOOKS[0] else limit / 2):
-            return Judgement("all-cores-pair", result_of(interval, "pass", settled=True), False)
-        proven = len(pairs) >= LOOKS[0] and interval.low > 0
+        if bounds.estimate <= (limit if len(pairs) >= LOOKS[0] else limit / 2):
+            return Judgement("all-cores-pair", result_of(bounds, "pass", settled=True), False)
+        proven = len(pairs) >= LOOKS[0] and bounds.low > 0
         if pinned and not proven and len(pairs) >= LOOKS[0]:
             one, several = (min(p.reference_seconds for p in side) for side in (pinned, pairs))
             if one / several < 1 + THREADING_THRESHOLD:
-                return Judgement("all-cores-pair", result_of(interval, "pass", settled=True), False)
+                return Judgement("all-cores-pair", result_of(bounds, "pass", settled=True), False)
         reason = f"on all {pairs[0].cores} cores, so it may have lost its threading"
         result = result_of(
-            interval, "regression" if proven else "inconclusive", reason, settled=proven
+            bounds, "regression" if proven else "inconclusive", reason, settled=proven
         )
         return Judgement("all-cores-pair", result, self.wants_more(len(pairs), result))
 
@@ -133,6 +133,6 @@ def _worst_of(result: TimingResult, costs: list[Cost]) -> TimingResult:
 
 def describe_cost(cost: Cost) -> str:
     return (
-        f"{cost.name} {change(cost.ratio)} ({change(cost.low)} to {change(cost.high)}), "
+        f"{cost.name} {change(cost.ratio)} ({interval(cost.low, cost.high)}), "
         f"where {cost.threshold:.0%} is allowed"
     )

@@ -87,7 +87,8 @@ def _runs(past_runs: list[PastRun]) -> pd.DataFrame:
         changes = "; ".join(stack_changes(last.get(machine, stack), stack))
         last[machine] = stack
         date, targets = past.stamp.partition(" ")[0], run.series.tier
-        rows.append([past.folder.name, date, *machine, targets, run.is_whole, run.verdict, changes])
+        whole = run.is_whole and not run.rotates
+        rows.append([past.folder.name, date, *machine, targets, whole, run.verdict, changes])
     columns = ["run", "date", *MACHINE, "targets", "whole", "verdict", "changes"]
     runs = pd.DataFrame(rows, columns=columns)
     return runs.assign(date=pd.to_datetime(runs["date"], utc=True, format="ISO8601"))

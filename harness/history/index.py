@@ -12,10 +12,11 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, get_args
 
+from harness.analysis.causes import plain_headline
 from harness.backends import backend_of
 from harness.gate.statistics import typical
 from harness.history.store import History, PastRun
@@ -31,7 +32,6 @@ from harness.results.run import (
 from harness.results.unfinished import load_finished_or_killed
 from harness.shared.ids import file_of
 from harness.shared.messages import Outcome
-from harness.shared.signature import headline
 from harness.util.cache import default_cache
 from harness.util.errors import InputError
 from harness.util.formatting import change
@@ -67,7 +67,7 @@ _TABLES = {
 class RunSummary:
     past: PastRun
     tables: dict[str, Any]
-    """Its rows of `timings` and `files`, and its `primitives`."""
+    """Its rows of `timings`, `files` and `existing`, and its `primitives`."""
     keys: bytes
     """The `case_key` of each case, concatenated."""
     outcomes: bytes
@@ -168,11 +168,13 @@ def _details(run: Run) -> tuple[str]:
             found[b.id] = Detail(text[:300], ratio, b.advisory, *cause(b))
     for case in run.cases:
         if case.outcome in FAILING:
-            found[case.id] = Detail(headline(case.message)[:300], 0, False, *cause(case))
+            found[case.id] = Detail(plain_headline(case.message)[:300], 0, False, *cause(case))
     return (json.dumps(found),)
 
 
 def _summarise(run: Run) -> tuple[str, bytes, bytes, bytes]:
+    # Neither a test that waits nor a finding that may be old says that anything is wrong.
+    run = replace(run, cases=[case for case in run.cases if not (case.waiting or case.undecided)])
     places = {outcome: place for place, outcome in enumerate(OUTCOMES)}
     files: dict[tuple[str, str], list[int]] = defaultdict(lambda: [0] * len(OUTCOMES))
     for case in run.cases:
@@ -182,6 +184,11 @@ def _summarise(run: Run) -> tuple[str, bytes, bytes, bytes]:
     tables = {
         "timings": [_timing(benchmark, cases.get(name), run) for name, benchmark in timed.items()],
         "files": [[*place, *counts] for place, counts in files.items()],
+        "existing": [
+            [plain_headline(case.message)[:300], case.id]
+            for case in run.cases
+            if case.outcome == "existing"
+        ],
         "primitives": {name: " ".join(dtypes) for name, dtypes in run.primitives.items()},
     }
     return (

@@ -21,7 +21,7 @@ REPORTS = "harness-report"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry:
+class BuildRun:
     """One run of a build. Each field is the variable of its name in capitals."""
 
     title: str = ""
@@ -50,7 +50,7 @@ class Entry:
         return "\t".join(f"{name.upper()}={value}" for name, value in vars(self).items())
 
     @classmethod
-    def of(cls, env: Mapping[str, str]) -> "Entry":
+    def of(cls, env: Mapping[str, str]) -> "BuildRun":
         """Raises InputError outside the Jenkinsfile."""
         if not (env.get("TASK") and env.get("STAMP")):
             raise InputError("This step takes its variables from the Jenkinsfile. Run it there.")
@@ -81,7 +81,7 @@ class Entry:
         return self.branch_runs(config) / "wheels" / name
 
 
-def plan_build(config: Config, env: Mapping[str, str], now: datetime) -> list[Entry]:
+def plan_build(config: Config, env: Mapping[str, str], now: datetime) -> list[BuildRun]:
     """The runs of the build that has these variables. Raises InputError for a wrong parameter."""
     settings = config.jenkins
     change = _pull_request(env)
@@ -101,7 +101,7 @@ def plan_build(config: Config, env: Mapping[str, str], now: datetime) -> list[En
     shared = _LIMITS.get(task, _USUAL_LIMIT) // len(stacks)
     own = env.get("GIT_BRANCH", "").removeprefix("origin/")
     entries = [
-        Entry(
+        BuildRun(
             task=task,
             backend=backend,
             stack=stack,
@@ -166,7 +166,9 @@ def _check(config: Config, backends: list[str], stacks: list[str], site: str) ->
         )
 
 
-def _described(entry: Entry, config: Config, given: Mapping[str, str], *, several: bool) -> Entry:
+def _described(
+    entry: BuildRun, config: Config, given: Mapping[str, str], *, several: bool
+) -> BuildRun:
     settings = config.jenkins
     task = f"accept build {given['ACCEPT']}" if entry.task == "accept" else entry.task
     if entry.stack != DEFAULT_STACK:
@@ -189,6 +191,6 @@ def _described(entry: Entry, config: Config, given: Mapping[str, str], *, severa
     )
 
 
-def review_branch(entry: Entry, build: str) -> str:
+def review_branch(entry: BuildRun, build: str) -> str:
     """Where an accepted baseline is pushed."""
     return f"baseline/{entry.label}-{build}"

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import get_args
 
+from harness.analysis.causes import plain_headline as plain_headline
 from harness.results.explanation import Explanation
 from harness.results.run import (
     DECISIONS,
     PASSING_TIMINGS,
     Benchmark,
     Case,
+    Cost,
     Loss,
     Run,
     TimingVerdict,
@@ -159,7 +161,14 @@ def worst_first(run: Run) -> list[Benchmark]:
 def label(benchmark: Benchmark) -> str:
     """A benchmark's verdict, marked if it does not count towards the run's."""
     whose = " (machine)" if benchmark.outside else " (base too)" * benchmark.inherited
-    return benchmark.verdict + " (advisory)" * benchmark.advisory + whose
+    cost = benchmark.deciding_cost
+    verdict = f"{benchmark.verdict} in {cost.name}" if cost else benchmark.verdict
+    return verdict + " (advisory)" * benchmark.advisory + whose
+
+
+def figures(benchmark: Benchmark) -> Benchmark | Cost:
+    """What has the ratio, interval and threshold that go with a benchmark's verdict."""
+    return benchmark.deciding_cost or benchmark
 
 
 def factors(benchmark: Benchmark) -> list[str]:

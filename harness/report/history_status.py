@@ -45,6 +45,8 @@ class Headline:
     tiers: list[TierRuns]
     faults: list[tuple[OpenFault, Leads]]
     hidden_faults: int
+    existing: list[tuple[str, str, PastRun]]
+    """Each kind of existing fault, with the id and the run of its latest finding."""
 
     @property
     def answer(self) -> str:
@@ -74,6 +76,15 @@ def status_of(archive: Archive, history: HistoryTables) -> Headline:
     if archive.damaged:
         unread = count(len(archive.damaged), "run")
         reasons.append(Reason("warning", f"{unread} could not be read, and may have failed."))
+    existing = {
+        (place_of(summary.past), text): (text, name, summary.past)
+        for summary in archive.summaries
+        if is_recent(summary.past, newest)
+        for text, name in summary.tables["existing"]
+    }
+    if existing:
+        kinds = count(len(existing), "existing fault")
+        reasons.append(Reason("note", f"Recent searches have found {kinds}, which fail no run."))
     reasons.sort(key=lambda reason: list(_ANSWERS).index(reason.weight))
     listed = [*slow[:MAX_FAULTS], *failures[:MAX_FAULTS]]
     return Headline(
@@ -83,6 +94,7 @@ def status_of(archive: Archive, history: HistoryTables) -> Headline:
         tiers,
         [(fault, finder.leads(fault)) for fault in listed],
         len(failures) + len(slow) - len(listed),
+        list(existing.values())[-MAX_FAULTS:],
     )
 
 

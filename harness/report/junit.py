@@ -78,7 +78,11 @@ def _timing(benchmark: Benchmark) -> Element:
     if benchmark.verdict in PASSING_TIMINGS:
         return element
     moved = f"{change(benchmark.ratio)} ({interval(benchmark.low, benchmark.high)})"
-    parts = [benchmark.verdict, moved if benchmark.ratio else "", benchmark.reason]
+    parts = [
+        benchmark.verdict,
+        moved if benchmark.ratio and not benchmark.deciding_cost else "",
+        benchmark.reason,
+    ]
     tags = {"regression": "failure", "inconclusive": "error", "missing": "error"}
     tag = tags.get(benchmark.verdict, "skipped") if benchmark.decides else "skipped"
     reproduce = benchmark.reproduce and f"Reproduce: {benchmark.reproduce}"

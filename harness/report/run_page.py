@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import get_args
 from urllib.parse import quote
 
-from harness.analysis.causes import Cause, find_causes
+from harness.analysis.causes import Cause, find_causes, plain_headline
 from harness.analysis.grouping import group_by_error
+from harness.report.facts import figures
 from harness.report.render import STYLE, write_markdown, write_page
 from harness.results.run import (
     FAILING,
@@ -25,7 +26,6 @@ from harness.results.run import (
 from harness.results.ticket_links import TicketLink, load_links
 from harness.shared.ids import file_of
 from harness.shared.messages import Outcome
-from harness.shared.signature import headline
 from harness.util.errors import InputError
 from harness.util.formatting import duration
 from harness.util.text import shorten
@@ -46,7 +46,8 @@ class Axis:
     """Maps ratios to percent of a chart's width: linear near 1, and compressed far from it."""
 
     def __init__(self, benchmarks: list[Benchmark]) -> None:
-        ratios = [b.ratio for b in benchmarks if b.ratio] + [1 + b.threshold for b in benchmarks]
+        shown = list(map(figures, benchmarks))
+        ratios = [b.ratio for b in shown if b.ratio] + [1 + b.threshold for b in shown]
         self._low = self._scaled(min([*ratios, 0.85])) - 0.4
         self._high = self._scaled(max([*ratios, 1.25])) + 0.4
         self.ticks = [(self.at(x), _tick_label(x)) for x in _TICKS if 3 < self.at(x) < 97]
@@ -74,6 +75,7 @@ def write_report(run: Run, folder: Path) -> list[Path]:
     failures = [cause for cause in causes if cause.cases]
     ticketed = {case.id for cause in failures for case in cause.cases}
     faulty = [case for case in run.cases if case.outcome in FAILING_OR_FLAKY]
+    cases = [case for case in run.cases if not case.waiting]
     write_page(
         folder / NAME,
         "report.html",
@@ -90,12 +92,13 @@ def write_report(run: Run, folder: Path) -> list[Path]:
         diff_of=lambda cause: shorten(read_run_file(cause.hlo_diff, folder), DIFF_BYTES),
         axis=Axis(run.benchmarks),
         idle={
-            outcome: _grouped(case for case in run.cases if case.outcome == outcome)
+            outcome: _grouped(case for case in cases if case.outcome == outcome)
             for outcome in ("not-run", "skipped", "known-failure")
         },
-        slowest=_slowest(run.cases),
-        suites=_counts((case.suite, case) for case in run.cases),
-        files=_counts((file_of(case.id), case) for case in run.cases),
+        existing=_grouped(case for case in cases if case.outcome == "existing"),
+        slowest=_slowest(cases),
+        suites=_counts((case.suite, case) for case in cases),
+        files=_counts((file_of(case.id), case) for case in cases),
         local=local_url,
         max_groups=MAX_GROUPS,
         max_listed=MAX_LISTED,
@@ -137,7 +140,8 @@ def _grouped(cases: Iterable[Case]) -> list[tuple[str, list[Case]]]:
         replace(c, message=c.note) if c.outcome == "known-failure" and c.note else c for c in cases
     )
     return [
-        (headline(group[0].message)[:300], group) for group in group_by_error(labelled).values()
+        (plain_headline(group[0].message)[:300], group)
+        for group in group_by_error(labelled).values()
     ]
 
 

@@ -9,7 +9,6 @@ from harness.analysis.causes import plain_headline
 from harness.analysis.grouping import group_by_error
 from harness.report import facts, outputs
 from harness.results.run import FAILING, FAILING_OR_FLAKY, Benchmark, Case, Pair, Run, Sample
-from harness.shared.signature import headline
 from harness.util.formatting import amount, change, count, duration, interval
 from harness.util.text import first_lines, printable
 
@@ -88,7 +87,7 @@ def _failures(cases: list[Case], folder: str) -> Iterator[str]:
         yield ""
         whose = _INHERITED if case.inherited else " (undecided)" if case.undecided else ""
         yield f"  {case.outcome.upper()}{whose} {case.id}"
-        yield f"    {headline(case.message)[:300]}"
+        yield f"    {plain_headline(case.message)[:300]}"
         if case.note:
             yield f"    {case.note}"
         if case.log:
@@ -133,12 +132,13 @@ def _row(benchmark: Benchmark) -> dict[str, str]:
     measured: Sequence[Sample | Pair] = benchmark.pairs if paired else benchmark.samples
     compiles = [s.compile_seconds for s in measured if s.compile_seconds]
     peaks = [s.peak_bytes for s in measured if s.peak_bytes]
+    shown = facts.figures(benchmark)
     return {
         "verdict": facts.label(benchmark),
         "time": duration(benchmark.seconds),
-        "change": change(benchmark.ratio),
-        "interval": interval(benchmark.low, benchmark.high),
-        "allowed": f"{benchmark.threshold * 100:g}%" if benchmark.method else "-",
+        "change": change(shown.ratio),
+        "interval": interval(shown.low, shown.high),
+        "allowed": f"{shown.threshold * 100:g}%" if benchmark.method else "-",
         "by": count(len(measured), "pair" if paired else "process") if measured else "-",
         "compile": duration(median(compiles) if compiles else None),
         "peak": f"{median(peaks) / 2**20:,.0f} MiB" if peaks else "-",
@@ -150,7 +150,7 @@ def _row(benchmark: Benchmark) -> dict[str, str]:
 def causes(run: Run, folder: str) -> Iterator[str]:
     """What `harness explain` has found."""
     for cause, ids in facts.explanations(run)[:MAX_GROUPS]:
-        yield f"Cause: {cause.summary}"
+        yield f"Cause: {cause.summary}" if cause.names_a_cause else cause.summary
         yield f"  in {ids[0]}" + f" and {len(ids) - 1:,} more" * (len(ids) > 1)
         yield from (f"  cure: {cure}" for cure in cause.cures)
         if cause.script:

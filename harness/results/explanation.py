@@ -35,6 +35,10 @@ class Explanation:
     """False if its time ran out."""
 
     @property
+    def names_a_cause(self) -> bool:
+        return bool(self.layer or self.cures or self.carriers)
+
+    @property
     def remedy(self) -> str:
         """What makes it go away, in a form that is the same for all cases of one fault."""
         return self.switch or ", ".join(self.carriers)

@@ -229,6 +229,18 @@ class Benchmark:
     def decides(self) -> bool:
         return not (self.advisory or self.inherited)
 
+    @property
+    def deciding_cost(self) -> Cost | None:
+        """The cost that gave it its verdict, if its run time did not."""
+        limit = 1 + self.threshold
+        by_time = {
+            "regression": (self.ratio or 0) > limit and (self.low or 0) > 1,
+            "inconclusive": (self.high or 0) > limit,
+        }
+        if by_time.get(self.verdict, True):
+            return None
+        return next((cost for cost in self.costs if cost.verdict == self.verdict), None)
+
 
 @dataclass(frozen=True)
 class SuiteRecord:
@@ -476,7 +488,12 @@ class Run:
     @property
     def is_whole(self) -> bool:
         """Whether it selected every test in its scopes, and reached its end."""
-        return not (self.stopped or self.request.is_filtered or self.share)
+        return not (self.stopped or self.request.is_filtered)
+
+    @property
+    def rotates(self) -> bool:
+        """Whether its limit has left tests to later runs."""
+        return bool(self.share and self.share.runs)
 
     def clean_exits(self, *, whole_suites: bool = False) -> list[str]:
         """The exit id of each suite that ran tests, and whose processes all ended well.
@@ -487,6 +504,7 @@ class Run:
         ran -= {case.suite for case in self.cases if case.id == exit_id(case.suite)}
         if whole_suites:
             ran &= {suite.name for suite in self.suites if self.is_whole and not suite.names_files}
+            ran -= {case.suite for case in self.cases if case.waiting}
         return [] if self.stopped else [exit_id(name) for name in sorted(ran)]
 
     def not_asked(self, scopes: Iterable[str]) -> list[str]:

@@ -88,12 +88,12 @@ def past_durations(store: History, query: Query, suites: Collection[str]) -> Dur
         if wanted.isdisjoint(suite.name for suite in head.suites):
             continue
         whole = {s.name for s in head.suites if head.is_whole and not s.names_files} & wanted
+        if head.share and head.share.never_run:
+            whole = set()
         if not whole and (parts := parts + 1) > PARTIAL_RUNS_READ:
             continue
         for _, run in store.load([past]):
             timed = (c for c in run.cases if c.outcome != "not-run" or (c.waiting and c.duration))
             seconds = {case.id: case.duration for case in timed} | seconds
-            if run.share and not run.share.never_run:
-                whole = {suite.name for suite in run.suites if not suite.names_files}
             wanted -= whole
     return Durations(seconds, wanted)

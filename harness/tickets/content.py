@@ -9,15 +9,16 @@ from pathlib import Path
 from harness.analysis.causes import Cause, digest
 from harness.history.last_good import last_passes
 from harness.history.store import PastRun
-from harness.report.facts import describe_stack, factors
+from harness.report.facts import describe_stack, factors, figures
 from harness.results.changes import stack_changes
 from harness.results.run import Benchmark, Run, read_log, read_run_file
 from harness.tickets.markup import Block, link, literal, summary
 from harness.util.credentials import scrub
-from harness.util.formatting import change, count, duration
+from harness.util.formatting import change, count, duration, interval
 from harness.util.text import clean, first_lines, shorten
 
 MAX_LISTED = 25
+MAX_REPEATED_LINES = 3
 MAX_LOG_BYTES = 1 << 19
 MAX_SCRIPT_BYTES = 2 << 20
 
@@ -75,10 +76,13 @@ def script_name(script: str) -> str:
 
 
 def _opening(cause: Cause, others: Sequence[Cause], script: str) -> Iterator[Block]:
-    if (found := cause.explanation) is None:
+    if (found := cause.explanation) is None or not found.names_a_cause:
         return
-    lines = [found.summary, *[f"Workaround: {found.workaround}"] * bool(found.workaround)]
-    lines += [f"Stand-alone script: {script_name(script)}, attached"] * bool(script)
+    lines = [found.summary]
+    if found.workaround:
+        lines.append(f"Workaround: {found.workaround}")
+    if script:
+        lines.append(f"Stand-alone script: {script_name(script)}, attached")
     alike = [
         f"The same cure works for: {summary(other.title)}"
         for other in others
@@ -114,15 +118,27 @@ def _content(
         body += [Block("heading", "Outside the stack"), literal("\n".join(run.outside_changes))]
     if found := cause.explanation:
         tried = [*(f"Cure: {cure}" for cure in found.cures), *found.evidence]
-        body += [Block("heading", "What was tried"), literal("\n".join(tried))] * bool(tried)
+        if not found.names_a_cause:
+            tried.insert(0, found.summary)
+        if tried:
+            body += [Block("heading", "What was tried"), literal("\n".join(tried))]
     if command := cause.members[0].reproduce:
         body += [Block("heading", "Reproduce"), literal(command)]
     body += [Block("heading", "Last seen in"), *run_details(run)]
-    if log:
-        body += [Block("heading", "Log"), literal(log)]
+    if rest := _without_message(log, cause):
+        body += [Block("heading", "Log"), literal(rest)]
     listings = [clean("\n  ".join([part.title, *part.ids])) for part in cause.parts or [cause]]
     attachment = "\n\n".join([*listings, log]).rstrip() + "\n"
     return Content(summary(cause.title), body, onset, attachment, opening, scrub(script))
+
+
+def _without_message(log: str, cause: Cause) -> str:
+    """The log without the lines that the ticket has already shown, as a finding's whole script."""
+    shown = {line.strip() for line in cause.cases[0].message.splitlines()} if cause.cases else set()
+    if len(shown) <= MAX_REPEATED_LINES:
+        return log
+    lines = (line for line in log.splitlines() if re.sub(r"^E\b", "", line).strip() not in shown)
+    return "\n".join(lines).strip("\n")
 
 
 def _cause(cause: Cause) -> Iterator[Block]:
@@ -143,21 +159,28 @@ def _listing(lines: list[str]) -> Block:
 
 
 def _slowdown(benchmark: Benchmark) -> str:
-    ratio, low, high = (
-        "-" if x is None else f"{x:.3f}" for x in (benchmark.ratio, benchmark.low, benchmark.high)
+    shown, cost = figures(benchmark), benchmark.deciding_cost
+    what = cost.name if cost else "run time"
+    said = (
+        f"{what} {change(shown.ratio)} ({interval(shown.low, shown.high)}), "
+        f"where {shown.threshold * 100:g}% is allowed"
     )
-    times = f"{duration(benchmark.reference_seconds)} -> {duration(benchmark.seconds)}"
-    return (
-        f"{benchmark.id}\n  ratio {ratio} ({change(benchmark.ratio)}), interval {low} to {high}, "
-        f"threshold {benchmark.threshold * 100:g}%, {times}"
-    ) + "".join(f"\n  {line}" for line in (benchmark.reason, *factors(benchmark)) if line)
+    if cost:
+        return f"{benchmark.id}\n  {said}\n  run time {change(benchmark.ratio)}"
+    said += f": from {duration(benchmark.reference_seconds)} to {duration(benchmark.seconds)}"
+    lines = filter(None, (benchmark.id, said, benchmark.reason, *factors(benchmark)))
+    return "\n  ".join(lines)
 
 
 def _onset(cause: Cause, run: Run, good: PastRun | None) -> list[Block]:
     if good is None and cause.benchmarks and (run.baseline or run.against):
-        before = run.baseline or "the reference stack"
+        other = f"stack '{run.against.name}'" if run.against else ""
+        before = f"its baseline, {run.baseline}" if run.baseline else other
         changes = run.stack_changes if run.baseline else run.against_changes
-        lines = [cause.members[0].id, f"is slower in {run.id} than in {before}", ""]
+        lines = [
+            f"No earlier run passed it. Stack '{run.stack.name}' was compared with {before}.",
+            "",
+        ]
         return [literal("\n".join([*lines, *(changes or ["The stack is unchanged."])]))]
     if good is None:
         return [Block("prose", "No recent run on this hardware passed its first case.")]

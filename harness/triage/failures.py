@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from harness.analysis.causes import way_of_failing
+from harness.analysis.causes import plain_headline, way_of_failing
 from harness.analysis.missing import missing_call
 from harness.results.run import Case
 from harness.runner.nodes import device_masks
@@ -19,6 +19,12 @@ from harness.triage.trials import Setting, Trial
 HANG_SECONDS = 30
 """A case that ran out of time counts as hung after this long."""
 REPEATS = 2
+_OF_A_FINDING = {
+    "crash": "A crash",
+    "hang": "A hang",
+    "wrong": "A wrong result",
+    "lost": "A lost NaN",
+}
 
 
 def explain_failure(inquiry: Inquiry, case: Case) -> None:
@@ -28,6 +34,8 @@ def explain_failure(inquiry: Inquiry, case: Case) -> None:
     inquiry.symptom = {"crashed": "A crash", "timeout": "A hang"}.get(
         case.outcome, "A wrong result" if wrong else "An error"
     )
+    if finding := re.match(r"A generated program: (\w+)", plain_headline(case.message)):
+        inquiry.symptom = _OF_A_FINDING.get(finding[1], inquiry.symptom)
     if call := missing_call(case.message):
         inquiry.symptom += f" for want of {call}"
     if (failure := _reproduce(inquiry, case)) is None:

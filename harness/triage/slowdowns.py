@@ -58,11 +58,9 @@ def explain_slowdown(inquiry: Inquiry, benchmark: Benchmark, cores: int) -> None
 
 def _what_regressed(benchmark: Benchmark) -> tuple[str, str, float, float]:
     """Its name, its field of a Pair, its ratio and its threshold."""
-    ratio = benchmark.ratio or 1.0
-    for cost in benchmark.costs if ratio <= 1 + benchmark.threshold else ():
-        if cost.verdict == "regression":
-            return cost.name, _COSTS[cost.name], cost.ratio, cost.threshold
-    return "run time", "seconds", ratio, benchmark.threshold
+    if cost := benchmark.deciding_cost:
+        return cost.name, _COSTS[cost.name], cost.ratio, cost.threshold
+    return "run time", "seconds", benchmark.ratio or 1.0, benchmark.threshold
 
 
 def _against_good_stack(inquiry: Inquiry, alone: Slowdown) -> Slowdown:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Protocol
 
@@ -102,6 +102,8 @@ class Slowdown:
         results = replay(self.trials, setting, self.programs) if setting.flags else []
         if any(result.error or result.difference > MAX_DIFFERENCE for result in results):
             return ""
+        if setting.flags and not self._closes_the_gap(setting):
+            return ""
         allowed, changes = max(math.log1p(self.threshold), RESIDUE * self.gap), list[float]()
         for look in LOOKS[:4]:
             while len(changes) < look:
@@ -116,6 +118,16 @@ class Slowdown:
                 left_over = change(math.exp(interval.estimate))
                 return f"{left_over} was left in {look} pairs" if back != "cured" else ""
         return ""
+
+    def _closes_the_gap(self, setting: Setting) -> bool:
+        """Whether the stacks are alike once both have these flags. Turning optimization off
+        shortens any compilation, and so says nothing of why this one grew."""
+        if self.anchor is self.bad:
+            return self.field not in ("compile_seconds", "first_call_seconds")
+        both = replace(self, anchor=self.anchor.with_flags(*setting.flags))
+        gaps = [gap for _ in range(LOOKS[0]) if (gap := both.remaining(setting)) is not None]
+        # A flag that the good stack refuses cannot have helped it.
+        return not gaps or fmean(gaps) < self.gap / 2
 
 
 def log_ratio(pair: Pair, field: str) -> float | None:

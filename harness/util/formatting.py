@@ -33,8 +33,14 @@ def times(ratio: float | None) -> str:
 
 
 def interval(low: float | None, high: float | None) -> str:
-    """Such as `+2.0% to +8.0%`, from two ratios."""
-    return f"{change(low)} to {change(high)}" if low and high else "-"
+    """Such as `+2.0% to +8.0%`, from two ratios. A bound that says nothing is left out."""
+    if not (low and high):
+        return "-"
+    if high / low < 10:
+        return f"{change(low)} to {change(high)}"
+    if low >= 1:
+        return f"{change(low)} or more"
+    return f"{change(high)} or less" if high < 2 else "too wide to tell"
 
 
 def change(ratio: float | None) -> str:

@@ -103,7 +103,8 @@ class FindingJudge:
         with closing(ForkServers()) as servers:
             trials = Trials(case.id, case.suite, folder, servers, math.inf, lambda _: None)
             self.show("trying findings on another stack")
-            return trials.run(Setting(context, mask=mask), fresh=True)
+            setting = Setting(context, mask=mask).with_variables({"HARNESS_COMPARING": "1"})
+            return trials.run(setting, fresh=True)
 
     def _open_reference(self, suite: str) -> tuple[str, WorkerContext] | None:
         prepared, baseline = self.prepared, self.prepared.criteria.gate.baseline

@@ -21,6 +21,8 @@ PROCESS_SECONDS = 2.0
 """To start a worker, and import jax in it."""
 BENCHMARK_SECONDS = 3.0
 """One timing of a benchmark that has never run."""
+FINDING_SECONDS = 20.0
+"""To repeat a search's finding, and try it on another stack."""
 TRUST = 0.03
 """A suite's pace in this run counts as much as the forecast once this share of it is done."""
 
@@ -58,6 +60,7 @@ def describe_estimate(inputs: Inputs) -> str:
         past.head
         for past in history.find(query)
         if past.head.is_whole
+        and not past.head.rotates
         and (past.head.request.selection, past.head.request.jobs)
         == (request.selection, request.jobs)
         and (past.head.stack.name, past.head.request.size) == (request.stack, request.size)
@@ -118,7 +121,14 @@ class Standing:
         suites = [s for name, s in self._inputs.plan.suites.items() if name in state.staged.roots]
         tests = sum(self._tests_left(suite, by_suite[suite.name]) for suite in suites)
         firsts = (case.attempts[0] for case in state.cases.values() if len(case.attempts) == 1)
-        retries = sum(first.duration + PROCESS_SECONDS for first in firsts if first.surprise)
+        searches = self._inputs.config.searches
+        retries = sum(
+            FINDING_SECONDS
+            if searches.finding_pattern(first.id)
+            else first.duration + PROCESS_SECONDS
+            for first in firsts
+            if first.surprise
+        )
         left = tests * self._overhead(state) + retries + sum(self._measuring_left(state))
         return min(left, max(state.limit.left(), 0)) if state.limit else left
 

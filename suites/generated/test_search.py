@@ -16,13 +16,15 @@ from .costs import growth, stacks, workloads
 from .enumerated import findings as enumerated_findings
 from .enumerated import search as enumerated_search
 from .enumerated import walk
-from .findings import fails_afresh, investigate, raise_for, script_fails
+from .findings import fails_afresh, investigate, raise_for, script_fails, unshrunk
 from .generator.programs import VERSION, generate, is_sharded
 from .store import Kept, Notes, name_of, parse, write
 
 RUN = os.environ.get("HARNESS_RUN", "")
 KEEP = os.environ.get("HARNESS_KEEP")
 KEPT = Kept(KEEP)
+ONLY_THE_SYMPTOM = bool(os.environ.get("HARNESS_COMPARING"))
+"""The harness asks only whether another stack or device fails alike, so nothing is shrunk."""
 PARTS = {name: parts.parts(os.environ.get(parts.VARIABLE), name) for name in parts.SHARES}
 # Of a part's time. The rest goes to enumerated programs.
 RANDOM_SHARE = 0.3
@@ -196,7 +198,8 @@ def failure(device, name, noted):
     if version == VERSION:
         program = generate(seed)
         trial = fails_afresh(device, program)
-        finding = trial and (noted or investigate(device, program, trial))
+        brief = trial and ONLY_THE_SYMPTOM and unshrunk(program, trial)
+        finding = trial and (noted or brief or investigate(device, program, trial))
     elif version == walk.VERSION and workloads.is_workload(seed):
         finding = growth.investigate(device, seed)
         finding = finding and (noted or finding)
@@ -204,7 +207,8 @@ def failure(device, name, noted):
         found = enumerated_findings.recheck(device, walk.generate(seed))
         if isinstance(found, enumerated_findings.Refusal):
             pytest.skip(f"This stack refuses one of its operations: {found.reason}")
-        finding = found and (noted or enumerated_findings.investigate(device, found))
+        brief = found and ONLY_THE_SYMPTOM and found.finding()
+        finding = found and (noted or brief or enumerated_findings.investigate(device, found))
     elif old is None:
         pytest.skip(f"This release has no generator v{version}, and no script is kept for {name}.")
     else:

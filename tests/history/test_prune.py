@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.gate.baseline import Recording, update_baseline
+from harness.gate.baseline import BaselineEntry, Recording, update_baseline
 from harness.history.store import stamp_of
 from harness.jenkins.wheels import KeptWheels
 from harness.results.run import Request, load_run
@@ -62,7 +62,8 @@ def test_what_is_old_goes_unless_history_a_baseline_or_a_ticket_needs_it():
     }
     save_ledger(Ledger(url="", project="", causes=causes), MAIN / "jira-ledger.json")
     recording = Recording("", "", load_run(MAIN / "509").stack)
-    update_baseline(Path("baselines/x.json"), "509", recording, [timed("b", 1, 1, 1)], max)
+    entries = {"b": BaselineEntry("509", timed("b", 1, 1, 1).samples)}
+    update_baseline(Path("baselines/x.json"), "509", recording, lambda _: entries, max)
     before = set(Path().rglob("*"))
     code, said = command("prune", "history", "--dry-run")
     assert code == 0 and "Would remove 6 runs and the wheels of 3 builds" in said

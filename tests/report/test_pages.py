@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 import threading
 from dataclasses import replace
@@ -12,7 +13,9 @@ from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
 from benchmarks.year import busy_night
-from harness.results.run import Case, Loss
+from harness.report.run_page import write_report
+from harness.results.run import Benchmark, Case, Cost, Loss
+from harness.util.formatting import interval
 from tests.made_up import command, night, saved, timed
 
 POLICY = "sandbox allow-same-origin; default-src 'none'; img-src 'self'; style-src 'self';"
@@ -147,3 +150,23 @@ def test_markdown_keeps_foreign_text_in_code(site):
     codes = [part.content for part in parts if part.type == "code_inline"]
     assert {f"t.py::bad[{NASTY}]", f"t.py::slow[{NASTY}]"} <= set(codes)
     assert len((site / "big/xpu-3/summary.md").read_text()) < 4000
+
+
+def test_a_small_runs_page_has_no_empty_section_and_a_row_shows_the_cost_that_regressed(tmp_path):
+    cost = Cost("compile time", "regression", 2.5, 2.2, 2.9, 0.25)
+    slow = Benchmark("a.py::b", "regression", 1.043, 1.0, 1.08, threshold=0.05, costs=[cost])
+    primitives = {"add": ["float32"], "never_a": [], "never_b": []}
+    write_report(night(0, [Case("a.py::b", "passed", 1), slow], primitives=primitives), tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert re.findall(r'<h2 id="(\w+)"', page) == ["benchmarks", "coverage"]
+    assert "never_a" not in page
+    for text in (page, (tmp_path / "summary.md").read_text()):
+        assert "regression in compile time" in text and "+150.0%" in text and "+4.3%" not in text
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "words"),
+    [(1e-5, 556, "too wide to tell"), (1.2, 556, "+20.0% or more"), (0.01, 1.1, "+10.0% or less")],
+)
+def test_an_interval_leaves_out_a_bound_that_says_nothing(low, high, words):
+    assert interval(low, high) == words

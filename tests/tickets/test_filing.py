@@ -85,7 +85,7 @@ def test_a_ticket_holds_what_an_engineer_needs(team, monkeypatch):
     for text in ("harness run t.py::a", "passed in night-1,", "level-zero: 1 -> 2", "last\n"):
         assert text in failure.fields["description"]
     assert "[https://ci.example.org/job/a%7Cb%5D/7/]" in failure.fields["description"]
-    assert "ratio 1.300 (+30.0%), interval 1.280 to 1.320" in slower.fields["description"]
+    assert "run time +30.0% (+28.0% to +32.0%)" in slower.fields["description"]
     assert failure.attachments[0][1].count("filler") == 9000
     assert [[*i.fields["assignee"].values()] for i in (failure, slower)] == [["kim"], ["lead"]]
     assert failure.fields["components"] == [{"name": "XLA"}] and "gpu" in failure.fields["labels"]
