@@ -161,7 +161,7 @@ class FindingJudge:
         return "there is no second device to try" if alone and not stack.on_cpu else ""
 
     def _fetch_passed(self, pattern: str) -> bool:
-        """Copy the lists of the last runs from before any outside change. False if there is none."""
+        """Copy the lists of the last runs before any outside change. False if there is none."""
         request, stack = self.inputs.request, self.prepared.candidate.fingerprint
         baseline, folder = self.prepared.criteria.gate.baseline, self.journal.folder
         recorded = (
