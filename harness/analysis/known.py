@@ -153,7 +153,7 @@ class KnownFailures:
     def is_unreviewed(self, case_id: str, message: str) -> bool:
         """Whether only bundled entries excuse this error, or keep the case from running."""
         if message.startswith(NEVER_RUN):
-            entries = [entry for entry in self.listing(case_id) if not entry.run]
+            entries = self.listing(case_id)
         else:
             entries = list(self._with_this_error(case_id, message))
             entries = [entry for entry in entries if is_within(message, entry.max_difference)]
