@@ -196,20 +196,19 @@ class Gate:
         paired = None
         if self.against and (evidence.can_measure("pair") or referred):
             paired = limits.paired("pair", referred)
+        judged = [paired] if paired else []
         if entry and self.uses_kept(name, evidence):
-            yield from judge_kept(self.recorded[name], lambda: self.pasts[name], evidence, limits)
-            yield from filter(None, [paired])
+            kept = judge_kept(self.recorded[name], lambda: self.pasts[name], evidence, limits)
+            judged = [*kept, *judged]
         elif entry:
-            yield from self._against_stored(name, paired, evidence, limits)
-        elif paired:
-            yield paired
-        pinned = main is not None and evidence.count(main) >= LOOKS[0]
-        if self.all_cores and (pinned or (main and entry and entry.sampling.cores)):
-            lacking = main == "pair" and not evidence.can_measure("pair")
-            if not lacking:
-                yield limits.threading(
-                    evidence.pairs.get("all-cores-pair", []), evidence.pairs.get(main or "pair", [])
-                )
+            judged = list(self._against_stored(name, paired, evidence, limits))
+        yield from judged
+        if not (self.all_cores and main) or any(j.verdict == "regression" for j in judged):
+            return
+        pinned = evidence.count(main) >= LOOKS[0] or (entry and entry.sampling.cores)
+        if pinned and (main != "pair" or evidence.can_measure("pair")):
+            pairs = evidence.pairs
+            yield limits.threading(pairs.get("all-cores-pair", []), pairs.get(main, []))
 
     def _against_stored(
         self, name: str, paired: Judgement | None, evidence: Evidence, limits: Limits
