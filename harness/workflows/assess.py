@@ -1,6 +1,6 @@
 """The fourth step of a run: holds it to the gate and to other runs, and gives the verdict."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +12,9 @@ from harness.analysis.mismatch import bound_for
 from harness.analysis.upgrade import compare_with_old, upgrade_gaps
 from harness.analysis.verdict import with_verdict
 from harness.config.settings import Config
+from harness.gate.advice import OVERLOADED
 from harness.gate.baseline import baseline_path
+from harness.gate.evidence import Evidence
 from harness.gate.rules import Gate
 from harness.history.lost_tests import unaccepted
 from harness.history.store import ANY_PURPOSE, History, PastRun, Query, earlier_than
@@ -44,7 +46,7 @@ def assess(unassessed: Unassessed, inputs: Inputs, criteria: Criteria, folder: P
     lost = unaccepted(
         run.lost, criteria.accepted_losses, candidate=run.purpose in ("pull request", "upgrade")
     )
-    pinned = list(_pinned_only(run, criteria.gate))
+    pinned = [*_pinned_only(run, criteria.gate), *_no_free_cores(unassessed.evidence)]
     notes = [*run.notes, *_unbounded(run, criteria.known), *pinned]
     unchecked = [*run.unchecked, "threading"] if pinned else run.unchecked
     run = replace(run, lost=lost, notes=notes, unchecked=unchecked)
@@ -88,6 +90,16 @@ def _pinned_only(run: Run, gate: Gate) -> Iterator[str]:
         yield (
             f"A loss of threading could go unnoticed in {count(len(unchecked), 'benchmark')}, "
             "whose stored timings are pinned. Keep the baseline's stack, or give --against."
+        )
+
+
+def _no_free_cores(evidence: Mapping[str, Evidence]) -> Iterator[str]:
+    """Threads gain nothing where the other cores are taken, so their loss does not show."""
+    pairs = (found.pairs.get("all-cores-pair") for found in evidence.values())
+    if busy := sum(min(pair.queue for pair in own) > OVERLOADED for own in pairs if own):
+        yield (
+            f"A loss of threading could go unnoticed in {count(busy, 'benchmark')}, because other "
+            "processes kept the machine's cores busy."
         )
 
 

@@ -6,6 +6,10 @@ import signal
 
 import pytest
 
+from harness.gate.evidence import Evidence
+from harness.results.run import Pair
+from harness.workflows.assess import _no_free_cores
+
 HEAD = """
     import itertools, json, os, pathlib, pytest
     SIDE = os.getenv("SIDE", "new")
@@ -47,6 +51,13 @@ def test_both_kinds_of_plain_benchmark_are_paired(paired, cost, code, verdict):
     assert [b.pairs[0].rounds > 1 for b in done.timings.values()] == [True, False]
     assert "paired with stack 'old' on 1 core" in done.out
     assert not [path for path in done.folder.rglob("*") if path.is_fifo()]
+
+
+def test_a_pass_on_a_machine_with_no_free_core_says_that_threading_was_not_checked():
+    found = Evidence()
+    for queue, notes in ((3.0, 1), (0.5, 0)):
+        found.pairs["all-cores-pair"].append(Pair(1, 1, queue=queue))
+        assert len(list(_no_free_cores({"b": found}))) == notes
 
 
 def test_real_jax_takes_turns(real):

@@ -149,9 +149,9 @@ def test_a_script_holds_no_file_that_git_ignores(project):
         "test_a.py", "import local_secrets\ndef test_a(): assert not local_secrets.PHRASE * 0 + 'x'"
     )
     assert project.call(["git", "init", "-q"]).code == 0
-    for ignored, has_script in (("", True), ("local_*", False)):
+    done = project.run("test_a.py")
+    for ignored, has_script in (("local_*", False), ("", True)):
         project.write(".gitignore", ignored)
-        done = project.run("test_a.py")
-        assert project.harness("explain", done.folder).code == 0
+        assert project.harness("explain", done.folder, "test_a").code == 0
         scripts = [file.read_text() for file in done.folder.glob("explain/*.py")]
         assert ["hunter2" in script for script in scripts] == ([True] if has_script else [])
