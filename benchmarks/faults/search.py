@@ -73,6 +73,7 @@ class Search:
         """Run until the first failure, and return the outcome of each test that started."""
         command = [sys.executable, "-m", "pytest", *paths, "--backend=cpu", f"--model-size={size}"]
         command += ["-x", "-q", "--tb=short", "--benchmark-disable", "-p", "no:cacheprovider"]
+        command += ["-p", "no:harness-no-cache"]  # a planted fault changes the program, and its key
         with tempfile.TemporaryDirectory() as folder:
             request = {"hints": fault.hints if fault else [], "settled": sorted(settled)}
             Path(folder, "request.json").write_text(json.dumps(request))

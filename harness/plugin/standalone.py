@@ -24,6 +24,7 @@ from harness.stack.probing import probe
 from harness.util.errors import InputError, StackError, suggest
 from harness.util.text import name_of
 from harness.util.validation import parse
+from harness.worker import no_cache
 from harness.worker.device import jax_is_running, wrong_device
 from harness.worker.fixtures import fixtures_for
 from harness.worker.on_demand import OnDemand
@@ -66,6 +67,7 @@ def install(config: pytest.Config) -> None:
     )
     config.pluginmanager.register(fixtures_for(stack.backend, size, option.harness_seed))
     config.pluginmanager.register(OnDemand(config.args))
+    config.pluginmanager.register(no_cache, "harness-no-cache")
     config.pluginmanager.register(ChecksPlugin(settings, stack, known))
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(GatePlugin(settings, request, environ))

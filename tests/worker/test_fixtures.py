@@ -37,7 +37,12 @@ def test_elsewhere(benchmark):
     JaxBenchmark(benchmark, "cuda", {})(jnp.ones, 3)
 """
     real.write("test_a.py", HEAD + source)
-    done = real.pytest("--benchmark-disable", "-k", "not recompiles")
+    cache = {
+        "JAX_COMPILATION_CACHE_DIR": "cache",
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    done = real.pytest("--benchmark-disable", "-k", "not recompiles", **cache)
+    assert not list(real.root.glob("cache/*"))
     assert "returned no JAX array" in done.out and "not on the cuda backend" in done.out
     message = real.run("test_a.py::test_recompiles").cases["test_recompiles"].message
     assert "inside the timed part" in message
