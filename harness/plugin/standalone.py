@@ -45,6 +45,7 @@ def install(config: pytest.Config) -> None:
         size = _choice("--model-size", option.model_size, SIZES)
         if not 0 <= option.harness_seed <= MAX_SEED:
             raise InputError(f"--harness-seed must be from 0 to {MAX_SEED}.")
+        config.pluginmanager.register(no_cache, "harness-no-cache")  # before the probe compiles
         environ = dict(os.environ)
         if inherited := getattr(config, "workerinput", {}).get("harness"):  # an xdist worker
             stack = parse(Fingerprint, json.loads(inherited))
@@ -67,7 +68,6 @@ def install(config: pytest.Config) -> None:
     )
     config.pluginmanager.register(fixtures_for(stack.backend, size, option.harness_seed))
     config.pluginmanager.register(OnDemand(config.args))
-    config.pluginmanager.register(no_cache, "harness-no-cache")
     config.pluginmanager.register(ChecksPlugin(settings, stack, known))
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(GatePlugin(settings, request, environ))
