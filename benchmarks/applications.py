@@ -8,11 +8,11 @@ import argparse
 import json
 import shlex
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
 from benchmarks.common import HARNESS, timed
+from harness.config.apps import parse_app
 from harness.report import facts
 from harness.results.run import Run, load_run
 from harness.util.formatting import change
@@ -58,7 +58,7 @@ mlir.lower_jaxpr_to_module = rounding
 PLANTS = {"none": "", "slower": _SLOWER, "waiting": _WAITING, "tf32": _TF32}
 
 
-def sign_off(old: Path, new: Path, app: str, planted: str, budget: float) -> tuple[Run, float]:
+def sign_off(old: Path, new: Path, app: str, planted: str, options: list[str]) -> tuple[Run, float]:
     """The run, and its time over that of a plain run just before it."""
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch, "project")
@@ -73,7 +73,7 @@ def sign_off(old: Path, new: Path, app: str, planted: str, budget: float) -> tup
             config += f"env.PYTHONPATH = {json.dumps(str(hook))}\n"
         (root / "harness.toml").write_text(config)
         plain = timed([old, *shlex.split(app)], root, codes=[0])
-        options = ["--from=old", "--to=new", "--out=../upgrade", f"--budget={budget}"]
+        options = [*options, "--from=old", "--to=new", "--out=../upgrade"]
         seconds = timed([*HARNESS, "upgrade", *options, "--app", app], root)
         return load_run(Path(scratch, "upgrade")), seconds / plain
 
@@ -86,11 +86,15 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.1, help="that a slower plant adds")
     parser.add_argument("--tries", type=int, default=1)
     parser.add_argument("--budget", type=float, default=300, metavar="SECONDS")
+    parser.add_argument("--untimed", action="store_true", help="only compare the results")
     arguments = parser.parse_args()
     old, new = (python.absolute() for python in arguments.pythons)
     planted = PLANTS[arguments.plant].format(seconds=arguments.seconds)
     for app in arguments.apps * arguments.tries:
-        run, cost = sign_off(old, new, app, planted, arguments.budget)
+        options = [f"--budget={arguments.budget}"]
+        if arguments.untimed:
+            options.append(f"apps/{parse_app(app, Path.cwd())[0]}::results")
+        run, cost = sign_off(old, new, app, planted, options)
         verdicts = sorted({output.verdict for case in run.cases for output in case.outputs})
         timings = [
             f"{b.id.rpartition('::')[2]} {b.seconds or 0:.3g} s {change(b.ratio)} {b.verdict} "
@@ -99,8 +103,9 @@ def main() -> None:
             if not b.advisory
         ]
         said = "; ".join([", ".join(verdicts), *timings, f"{cost:.1f} plain runs"])
-        sys.stdout.write(f"{facts.verdict(run)} {app} ({arguments.plant}): {said}\n")
-        sys.stdout.flush()
+        print(f"{facts.verdict(run)} {app} ({arguments.plant}): {said}", flush=True)
+        for case in run.cases:
+            print(f"  {case.message or case.unjudged or case.judged_by}", flush=True)
 
 
 if __name__ == "__main__":

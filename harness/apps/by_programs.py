@@ -2,20 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from harness.apps.oracle import NUDGES, Answer, Observer, Oracle, values_of
-from harness.apps.tolerance import SPREADS, Rule, judge
-from harness.results.outputs import Output, Spread
+from harness.apps.oracle import NUDGES, Answer, Observer, Oracle
+from harness.shared.outputs import Output, Spread
 from harness.shared.programs import Edits, Program, Tensor
 
 TRIPS = 8
 """At this many, the spread of a NUTS chain falls from about 1 to under 1e-5."""
-MAX_SPREAD = 1e-3
-"""A program is too sensitive to judge if most of the results that differ move further."""
 HOT_SHARE = 0.1
 MAX_HOT = 3
+
+_ROUNDING = Spread(1e-5)
+"""Stands for a spread that was not measured."""
 
 
 @dataclass(frozen=True)
@@ -67,13 +67,13 @@ def judge_programs(
             if not (answer and answer.outputs is not None and found.outputs is not None):
                 continue
             count = None if module.text == call.text else len(module.outputs or [])
-            outputs = dict(_compare(answer, found.outputs, count))
-            if wrong := [place for place, output in outputs.items() if _is_wrong(output)]:
-                place = max(wrong, key=lambda place: outputs[place].difference or 0)
+            results = answer.judge(found.outputs, count)
+            if results.wrong:
+                place, worst = next(iter(results.wrong.items()))
                 right = replace(call, outputs=answer.outputs)
-                findings.append(WrongProgram(right, module.text, outputs[place], place))
+                findings.append(WrongProgram(right, module.text, worst, place))
                 doubtful.append(((call, module), found))
-            elif _is_settled(list(outputs.values())):
+            elif results.settled:
                 settled.add((call.executable, call.call))
         waiting = doubtful
     unjudged |= {
@@ -96,10 +96,10 @@ def measure_programs(oracle: Oracle) -> None:
 
 
 def with_cut_loops(call: Program, trips: int = TRIPS) -> Program:
-    return replace(call, edits=Edits(trips=trips if _loops(call) else 0, no_callbacks=True))
+    return replace(call, edits=Edits(trips=trips if loops_in(call) else 0, no_callbacks=True))
 
 
-def _loops(program: Program) -> int:
+def loops_in(program: Program) -> int:
     return program.text.count("stablehlo.while")
 
 
@@ -122,44 +122,13 @@ def _modules_to_try(call: Program, own: Sequence[Program]) -> list[Program]:
     What two different modules carry in their loops cannot be matched. Nor can their results after
     a cut, if one has a loop where the other has none.
     """
-    if not own or (call.edits.trips and _loops(own[0]) != _loops(call)):
+    if not own or (call.edits.trips and loops_in(own[0]) != loops_in(call)):
         return [call]
     return [own[0], call] if call.edits.trips and own[0].text != call.text else [own[0]]
 
 
 def _in_place_of(call: Program, module: Program) -> Program:
     return replace(module, inputs=call.inputs, outputs=call.outputs, edits=call.edits)
-
-
-def _compare(
-    answer: Answer, given: list[Tensor], count: int | None
-) -> Iterator[tuple[int, Output]]:
-    """The first `count` results, or all."""
-    pairs = zip((answer.outputs or [])[:count], given, strict=False)
-    for place, (old, new) in enumerate(pairs):
-        spread: Spread | None = answer.spreads[place] if answer.spreads else None
-        if old.digest != new.digest:
-            yield (
-                place,
-                judge(f"result {place + 1}", values_of(old), values_of(new), spread, Rule()),
-            )
-
-
-def _is_wrong(output: Output) -> bool:
-    """There is nothing further to fall back on, so a sensitive result gets no wider margin."""
-    if output.verdict == "too-sensitive" and output.spread and output.spread <= MAX_SPREAD:
-        return (output.difference or 0) > SPREADS * output.spread
-    return output.verdict == "changed"
-
-
-def _is_settled(outputs: list[Output]) -> bool:
-    vague = [
-        output
-        for output in outputs
-        if output.verdict == "too-sensitive"
-        and (output.spread is None or output.spread > MAX_SPREAD)
-    ]
-    return 2 * len(vague) <= len(outputs)
 
 
 def twins_of(old: Sequence[Program], new: Sequence[Program]) -> dict[str, list[Program]]:
@@ -194,11 +163,9 @@ def first_unlike(old: Sequence[Program], new: Sequence[Program]) -> Program | No
         namesakes[function_of(call), call.source, call.call].append(call)
     for call in (call for call in new if call.outputs):
         others = namesakes[function_of(call), call.source, call.call]
-        spread = [Spread(MAX_SPREAD / SPREADS**2)] * len(call.outputs or [])
-        if others and (before := others.pop(0).outputs) and len(before) == len(spread):
-            outputs = _compare(Answer(before, spread), call.outputs or [], None)
-            if any(output.verdict == "changed" for _, output in outputs):
-                return call
+        before = others.pop(0).outputs if others else None
+        if before and Answer(before, [_ROUNDING] * len(before)).judge(call.outputs or []).wrong:
+            return call
     return None
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from harness.apps.by_programs import TRIPS, Judged, WrongProgram, function_of, judge_programs
 from harness.apps.observation import Observation, renamings
 from harness.apps.oracle import Observer, Oracle
-from harness.apps.tolerance import Rule, judge
-from harness.results.outputs import UNBOUNDED, ComparedOutputs, Output
+from harness.shared.outputs import UNBOUNDED, ComparedOutputs, Output
+from harness.shared.tolerance import Rule, judge
 from harness.util.formatting import count
 
 MIN_SHARE = 0.9

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from harness.apps.text import NUMBER, numbers_in, series_in
-from harness.apps.values import Array, Values, is_numeric, of_array, of_texts
 from harness.shared.digests import file_digest
+from harness.shared.values import Array, Values, is_numeric, of_array, of_texts
 
 Parts = Iterator[tuple[str, Values]]
 """Each array in a file, with its name there."""

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from harness.apps.files import read_file, read_text
 from harness.apps.text import DATE, series_in
-from harness.apps.values import Values
 from harness.programs.watching import PROCESSES, PROGRAMS
 from harness.shared.apps import FILES_INDEX, PRINTED, RETURNED
 from harness.shared.programs import ProcessFacts, Program, Tensor
+from harness.shared.values import Values
 from harness.util.credentials import scrub
 from harness.util.validation import parse
 

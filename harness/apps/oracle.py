@@ -10,12 +10,19 @@ from typing import Protocol
 import numpy as np
 
 from harness.apps.observation import Observation, renamings
-from harness.apps.tolerance import SENSITIVE, spread_between, widest
-from harness.apps.values import Values, of_array
 from harness.programs.tensors import dtype_named, unpack
 from harness.programs.watching import Watch
-from harness.results.outputs import ExpectedOutput, ExpectedResults, Spread
+from harness.shared.outputs import ExpectedOutput, ExpectedResults, Spread
 from harness.shared.programs import Program, Replayed, Tensor
+from harness.shared.tolerance import (
+    MAX_PROGRAM_SPREAD,
+    SENSITIVE,
+    JudgedResults,
+    judge_results,
+    spread_between,
+    widest,
+)
+from harness.shared.values import Values, of_array
 from harness.util.files import write_text
 from harness.util.validation import read_stored
 
@@ -46,6 +53,18 @@ class Answer:
     """None if it cannot be replayed."""
     spreads: list[Spread] = field(default_factory=list)
     nudges: int = 0
+    error: str = ""
+
+    def judge(self, given: list[Tensor], count: int | None = None) -> JudgedResults:
+        """Hold another stack's results to these: the first `count`, or all."""
+        old, new = (list(map(values_of, side[:count])) for side in (self.outputs or [], given))
+        return judge_results(old, new, self.spreads)
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether enough of its results stay put, when nudged, for another stack to be judged."""
+        moved = [spread.largest > MAX_PROGRAM_SPREAD for spread in self.spreads]
+        return self.outputs is not None and 2 * sum(moved) <= len(moved) == len(self.outputs)
 
 
 @dataclass
@@ -133,7 +152,11 @@ class Oracle:
         if self.runner and steps:
             edited = [replace(wanted[k], edits=replace(wanted[k].edits, nudge=s)) for k, s in steps]
             for (key, seed), found in zip(steps, self.runner.replay(edited), strict=True):
-                answers[key] = _with_nudge(answers[key], found) if seed else Answer(found.outputs)
+                answers[key] = (
+                    _with_nudge(answers[key], found)
+                    if seed
+                    else Answer(found.outputs, error=found.error)
+                )
             self._save()
         return [answers.get(_key(program)) for program in programs]
 
@@ -151,12 +174,25 @@ class Oracle:
         return ExpectedResults(listed, len(self.outputs), tree, self.single_precision, self.random)
 
 
-def oracle_in(folder: Path, name: str, runner: Observer | None = None) -> Oracle:
-    """From the folder of a watched run. Raises InputError if its record is damaged."""
+def oracle_in(
+    folder: Path, name: str, runner: Observer | None = None, *, outputs: bool = True
+) -> Oracle:
+    """From a watched run's folder; without `outputs`, only for its programs.
+
+    Raises InputError if its record is damaged.
+    """
     seen, file = Observation(folder), folder / _MEASURED
     fix = "Start a new run, or record the baseline again."
     measured = read_stored(Measured, file, FORMAT, fix) if file.is_file() else Measured()
-    return Oracle(name, seen.outputs, seen.single_precision, seen.random, measured, seen, runner)
+    return Oracle(
+        name,
+        seen.outputs if outputs else {},
+        seen.single_precision,
+        seen.random,
+        measured,
+        seen,
+        runner,
+    )
 
 
 def oracle_from(expected: ExpectedResults, name: str) -> Oracle:
@@ -187,7 +223,7 @@ def _with_nudge(answer: Answer, nudged: Replayed) -> Answer:
         pairs = zip(answer.outputs, nudged.outputs, strict=True)
         found = [replace(spread_between(*map(values_of, pair)), along=[]) for pair in pairs]
         spreads = list(map(widest, spreads, found)) if spreads else found
-    return Answer(answer.outputs, spreads, answer.nudges + 1)
+    return replace(answer, spreads=spreads, nudges=answer.nudges + 1)
 
 
 def _expected(name: str, values: Values, spread: Spread | None) -> ExpectedOutput:

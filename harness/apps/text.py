@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from harness.apps.values import Values, of_texts
+from harness.shared.values import Values, of_texts
 
 MAX_LABEL = 80
 

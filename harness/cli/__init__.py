@@ -25,6 +25,7 @@ COMMANDS = {
     "waive": "note on a sign-off who lets an upgrade go ahead without an accept, and why",
     "explain": "find the cause of a run's failures and slowdowns",
     "bisect": "find the first bad release, wheel or commit",
+    "capture": "save an application's compiled programs, to replay them on any stack",
     "compare": "put two runs, or pytest-benchmark files, side by side",
     "report": "write a run's page, summary and JUnit file again",
     "history": "show the latest runs, open faults, and trends in timings and coverage",

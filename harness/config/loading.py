@@ -156,7 +156,9 @@ def _check(settings: Settings, file: Path) -> None:
         if name in suites:
             raise InputError(f"{file}: '{name}' is both a tier and a suite. Rename one.")
         if not (tier.suites or tier.apps):
-            raise InputError(f"{file}: tiers.{name}.suites is empty. Name at least one suite.")
+            raise InputError(
+                f"{file}: tiers.{name}.suites is missing or empty. Name a suite, or give `apps`."
+            )
         members = [*suites, *settings.apps, *(f"apps/{app}" for app in settings.apps)]
         require(f"tiers.{name}.suites", tier.suites, "suite", members)
         require(f"tiers.{name}.apps", tier.apps, "application", settings.apps)

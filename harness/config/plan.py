@@ -10,12 +10,14 @@ from harness.config.apps import DEFAULT_TIMEOUT, AppConfig, is_script
 from harness.config.globs import expanded, has_glob
 from harness.config.settings import BUNDLED, SIZES, Config, TierConfig
 from harness.config.suites import SuiteConfig
-from harness.shared import apps
+from harness.shared import apps, captures
 from harness.shared.ids import file_of, path_id, within
 from harness.util.errors import InputError, suggest
 from harness.util.files import located
 from harness.util.text import name_of
 
+CAPTURES = "captures"
+"""The suite of captures that belong to no configured one."""
 LOOSE = "paths"
 """The suite of paths that belong to no configured one."""
 
@@ -305,12 +307,15 @@ def _resolve_path(
         names = [*config.tiers, *suites, *config.apps]
         raise InputError(f"'{target}' is no tier, suite or path. {suggest(target, names)}")
     path = found[0].parent.resolve() / found[0].name
-    if path.is_file() and path.suffix != ".py":
+    if capture := capture_at(path):
+        yield _of_capture(config, suites, capture / captures.INDEX, separator + test)
+        return
+    if path.is_file() and path.suffix not in (".py", ".mlir"):
         raise InputError(
             f"{target} is not a Python file. Name a test file or its folder, or run a command "
             f'with --app "{target}".'
         )
-    if path.is_file() and not separator and is_script(path):
+    if path.suffix == ".py" and path.is_file() and not separator and is_script(path):
         raise InputError(
             f"{target} is a script with no tests. To check it as an application, give "
             f'--app "{target}".'
@@ -327,6 +332,22 @@ def _resolve_path(
     root = BUNDLED if path.is_relative_to(BUNDLED / "suites") else config.root
     loose = Suite(LOOSE if root == config.root else "suites", SuiteConfig(), root)
     yield replace(loose, scopes=(path_id(path, root) + separator + test,))
+
+
+def capture_at(path: Path) -> Path | None:
+    """The folder of the capture that a path names, finished or not; or None."""
+    folder = path.parent if path.name == captures.INDEX else path
+    is_capture = _exists(folder / captures.INDEX) or _exists(folder / captures.RECORDING)
+    return folder if is_capture else None
+
+
+def _of_capture(config: Config, suites: dict[str, Suite], index: Path, test: str) -> Suite:
+    """A capture may come from anyone, so pytest is to load no conftest or settings around it."""
+    for suite in suites.values():
+        if not suite.settings.outside and suite.covers(scope := path_id(index, suite.root) + test):
+            return replace(suite, scopes=(scope,))
+    settings, scope = SuiteConfig(args=["--noconftest"]), path_id(index, config.root) + test
+    return Suite(CAPTURES, settings, config.root, (scope,), pytest_settings=Path(os.devnull))
 
 
 def _exists(path: Path) -> bool:

@@ -10,10 +10,10 @@ from pathlib import Path
 from harness.config.settings import Config
 from harness.results.changes import stack_changes
 from harness.results.kept import KeptStack
-from harness.results.outputs import ExpectedResults
 from harness.results.run import Benchmark, Run, Sample
 from harness.shared.apps import case_id
 from harness.shared.fingerprint import Fingerprint
+from harness.shared.outputs import ExpectedResults
 from harness.shared.rounds import Sampling
 from harness.util.errors import InputError
 from harness.util.files import locked, write_text

@@ -24,7 +24,7 @@ from harness.stack.probing import probe
 from harness.util.errors import InputError, StackError, suggest
 from harness.util.text import name_of
 from harness.util.validation import parse
-from harness.worker import no_cache
+from harness.worker import captures, no_cache
 from harness.worker.device import jax_is_running, wrong_device
 from harness.worker.fixtures import fixtures_for
 from harness.worker.on_demand import OnDemand
@@ -67,6 +67,7 @@ def install(config: pytest.Config) -> None:
         cwd=str(Path.cwd()),
     )
     config.pluginmanager.register(fixtures_for(stack.backend, size, option.harness_seed))
+    config.pluginmanager.register(captures)
     config.pluginmanager.register(OnDemand(config.args))
     config.pluginmanager.register(ChecksPlugin(settings, stack, known))
     if not hasattr(config, "workerinput"):

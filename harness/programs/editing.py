@@ -5,6 +5,7 @@ Each function changes a module in place, and must be called within `editing`.
 
 import contextlib
 import itertools
+import math
 import random
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -166,17 +167,20 @@ def replace_calls_by_zeros(module: Any, targets: str) -> None:
         call.erase()
 
 
-def replace_arrays(module: Any, replace: Callable[[Any], Any]) -> None:
-    """Replace each constant that has more than one value. `replace` gets it as a NumPy array."""
+def replace_arrays(module: Any, replace: Callable[[Any], Any], spared: int = 1) -> None:
+    """Replace each constant whose elements differ, if it has more than `spared` of them.
+
+    `replace` gets it as a NumPy array.
+    """
     import numpy as np
     from jax._src.interpreters import mlir
     from jaxlib.mlir import ir
 
     for constant in [op for op in walk(module.operation) if op.name == "stablehlo.constant"]:
         value, kind = constant.attributes["value"], constant.result.type
-        if ir.DenseElementsAttr(value).is_splat:
-            continue
         shape, element = ir.RankedTensorType(kind).shape, ir.RankedTensorType(kind).element_type
+        if math.prod(shape) <= spared or ir.DenseElementsAttr(value).is_splat:
+            continue
         try:
             array = np.array(value).reshape(shape)
             array = array.astype(float if array.dtype.kind == "f" else array.dtype)
@@ -188,6 +192,32 @@ def replace_arrays(module: Any, replace: Callable[[Any], Any]) -> None:
                 new = _create("stablehlo.convert", [new], str(kind)).result
         constant.result.replace_all_uses_with(new)
         constant.erase()
+
+
+def decompose(module: Any) -> None:
+    """Replace each composite by a call of the function that defines it."""
+    from jaxlib.mlir import ir
+
+    for composite in [op for op in walk(module.operation) if op.name == "stablehlo.composite"]:
+        types, callee = [r.type for r in composite.results], composite.attributes["decomposition"]
+        with ir.InsertionPoint(composite):
+            call = ir.Operation.create(
+                "func.call", types, [*composite.operands], {"callee": callee}
+            )
+        for result, new in zip(composite.results, call.results, strict=True):
+            result.replace_all_uses_with(new)
+        composite.erase()
+
+
+def use_highest_precision(module: Any) -> None:
+    """By default, a GPU rounds the operands of float32 products to TF32, and the CPU does not."""
+    from jaxlib.mlir import ir
+
+    highest = ir.Attribute.parse("[#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]")
+    for operation in walk(module.operation):
+        is_product = operation.name in ("stablehlo.dot_general", "stablehlo.convolution")
+        if is_product and "algorithm" not in operation.attributes:
+            operation.attributes["precision_config"] = highest
 
 
 def cut_loops(module: Any, trips: int) -> None:

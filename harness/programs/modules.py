@@ -6,6 +6,9 @@ from typing import Any
 
 from .places import is_users, line_name
 
+GENERIC = "generic"
+"""JAX knows no such platform, so it lowers for it as for a plugin with no rules of its own."""
+
 
 def module_and_options(arguments: Any, keywords: Any) -> tuple[Any, Any]:
     """Find them among the arguments of `compile_or_get_cached`, whose order has changed."""
@@ -69,7 +72,7 @@ def _primitive(operation: Any, location: str) -> str:
     """The primitive that an operation came from; for a call, the function."""
     if operation.name == "func.call":
         return re.sub(r'^@"?_*|(_\d+)?"?$', "", str(operation.attributes["callee"]))
-    place = re.match(r'loc\("([^"]*)"', location)
+    place = re.match(r'loc\("([^"-][^"]*)"', location)
     return place[1].partition("[")[0].rpartition("/")[2].rstrip(":") if place else ""
 
 

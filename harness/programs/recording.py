@@ -18,6 +18,7 @@ from typing import Any
 
 from . import modules, tensors
 from .places import calling_line
+from .portable import Relowering
 
 RECENT_PROGRAMS = 100
 RECENT_CALLS = 20
@@ -43,8 +44,9 @@ class ProgramRecorder:
     """With `everything`, it keeps each program's first call and a late one. Otherwise it keeps
     the last distinct calls of the process."""
 
-    def __init__(self, folder: Path, *, everything: bool) -> None:
+    def __init__(self, folder: Path, everything: bool, relowering: Relowering | None) -> None:
         self._folder, self._everything = folder, everything
+        self._relowering = relowering
         self._executables: dict[int, _Executable] = {}
         self._blobs: dict[Path, list[str]] = {}
         """For each program's file, oldest first, the files of its large arrays."""
@@ -69,6 +71,8 @@ class ProgramRecorder:
             program = modules.describe(module, options)
             if not self._everything:
                 program["lowerings"] = modules.lowerings(module)
+            if self._relowering:
+                program["variants"] = self._relowering.variants(module)
         except Exception:  # whatever a new jax has changed must not change the result
             return compile_module(*arguments, **keywords)
         program |= {"source": calling_line(), "executable": _new_name()}
@@ -81,20 +85,22 @@ class ProgramRecorder:
 
     def _execute(self, call: Any, runner: Any, *arguments: Any) -> Any:
         known = self._executables.get(id(runner.xla_executable))
-        program = self._to_save(known, runner, arguments) if known else None
+        with self._lock:
+            if program := self._to_save(known, runner, arguments) if known else None:
+                file = self._write(program)
         if not (known and program):
             return call(runner, *arguments)
-        file = self._write(program)
         self._remove(known.unused)
         started = clock_gettime(CLOCK_MONOTONIC)
         results = call(runner, *arguments)
         with contextlib.suppress(Exception):  # the caller meets any error when it uses them
             outputs = [_data_of(array).block_until_ready() for array in results]
             program["seconds"] = clock_gettime(CLOCK_MONOTONIC) - started
-            if program["inputs"] is not None:
-                program["outputs"] = self._tensors(outputs)
-            self._write(program, file)
-        if self._everything and known.calls > 1:
+            with self._lock:
+                if program["inputs"] is not None:
+                    program["outputs"] = self._tensors(outputs)
+                self._write(program, file)
+        if self._everything and program["call"] > 1:
             if known.latest:
                 self._remove(known.latest)
             known.latest = file
@@ -143,7 +149,7 @@ class ProgramRecorder:
         return file.with_suffix(".tmp").replace(file)
 
     def _remove(self, file: Path) -> None:
-        with self._lock:
+        with self._lock, contextlib.suppress(FileNotFoundError):  # a forked child's is its parent's
             file.unlink(missing_ok=True)
             for blob in self._blobs.pop(file, []):
                 self._users[blob] -= 1

@@ -26,8 +26,6 @@ def compile_program(program: dict[str, Any]) -> Any:
     from jaxlib import xla_client
     from jaxlib.mlir import ir
 
-    jax.config.update("jax_enable_compilation_cache", False)
-    jax.config.update("jax_enable_x64", True)  # or inputs of 64 bits would be narrowed
     if "lapack" in program["text"]:
         jax.jit(jax.numpy.linalg.cholesky).lower(np.eye(2))  # this loads LAPACK
     count, devices = program["devices"], jax.devices()[: program["devices"]]
@@ -60,15 +58,18 @@ def place(program: dict[str, Any]) -> list[Any]:
     """The inputs, on their devices. The sharding is nominal: only each device's buffer counts."""
     import jax
     import numpy as np
+    from jax._src import config
 
     devices, arrays = jax.devices()[: program["devices"]], []
     mesh = jax.sharding.Mesh(np.array(devices), ("devices",))
     sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())
     tokens = [[np.zeros(0, bool)] * len(devices)] * program.get("tokens", 0)
     for parts in [*tokens, *(shards_of(tensor, len(devices)) for tensor in program["inputs"])]:
-        placed = [jax.device_put(p.copy(), d) for p, d in zip(parts, devices, strict=True)]
-        arrays.append(jax.make_array_from_single_device_arrays(parts[0].shape, sharding, placed))
-    return arrays
+        with config.enable_x64(True):  # or inputs of 64 bits would be narrowed
+            placed = [jax.device_put(p.copy(), d) for p, d in zip(parts, devices, strict=True)]
+            shape = parts[0].shape
+            arrays.append(jax.make_array_from_single_device_arrays(shape, sharding, placed))
+    return list(jax.block_until_ready(arrays))
 
 
 def execute(executable: Any, inputs: list[Any]) -> list[list[Any]]:

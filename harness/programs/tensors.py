@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import os
 import zlib
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ MAX_INLINE_BYTES = 64 << 10
 
 
 def pack(array: Any, shards: Any = (), folder: Path | None = None) -> dict[str, Any]:
-    """Given a folder, a large array's bytes go to a file there, which is named by their digest."""
+    """Given a folder, a large array's bytes go to a file of this process's own there."""
     import numpy as np
 
     values = np.asarray(array)
@@ -19,9 +20,9 @@ def pack(array: Any, shards: Any = (), folder: Path | None = None) -> dict[str, 
     tensor = {"dtype": values.dtype.name, "shape": values.shape, "shards": shards, "digest": digest}
     if folder is None or len(data) <= MAX_INLINE_BYTES:
         return tensor | {"data": base64.b64encode(zlib.compress(data, 1)).decode()}
-    if not (folder / digest).exists():
-        (folder / digest).write_bytes(data)
-    return tensor | {"file": str(folder / digest)}
+    if not (file := folder / f"{digest}-{os.getpid()}").exists():
+        file.write_bytes(data)
+    return tensor | {"file": str(file)}
 
 
 def dtype_named(name: str) -> Any:

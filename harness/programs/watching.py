@@ -39,6 +39,8 @@ class Watch:
     """Make its clocks run fast, so that whatever it makes of them differs from another run's."""
     phases: bool = False
     """Account for its time."""
+    portable: bool = False
+    """Also lower each program that it saves for other platforms."""
     returned: bool = False
     """Save what a benchmark returns, and do not time it."""
     platform: str = ""
@@ -75,6 +77,7 @@ def install(watch: Watch) -> None:
 
     def hook_jax() -> None:
         from .editing import nudge_compilations
+        from .portable import Relowering
         from .recording import ProgramRecorder
 
         # What a new jax has moved must not change the result. It shows as nothing recorded.
@@ -86,9 +89,10 @@ def install(watch: Watch) -> None:
             if watch.nudge:
                 nudge_compilations(sys.modules, watch.nudge)
             if watch.record:
-                ProgramRecorder(folder / PROGRAMS, everything=watch.record == "all").hook(
-                    sys.modules
-                )
+                relowering = Relowering(sys.modules) if watch.portable else None
+                everything = watch.record == "all"
+                recorder = ProgramRecorder(folder / PROGRAMS, everything, relowering)
+                recorder.hook(sys.modules)
 
     _after_importing_jax(hook_jax)
 

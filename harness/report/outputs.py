@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from harness.results.outputs import UNBOUNDED, Output
 from harness.results.run import Case, Run
 from harness.shared import apps
+from harness.shared.outputs import UNBOUNDED, Output
 
 HEADINGS = ("verdict", "difference", "spread", "output", "")
 PLOT_POWERS = (-16, 1)

@@ -16,8 +16,6 @@ class Explanation:
     """A stand-alone script that shows it, as a path inside the run's folder."""
     layer: Layer = ""
     operation: str = ""
-    line: str = ""
-    """Where it shows in an application's source, as `file:line`."""
     switch: str = ""
     """The flag, pass or variable of the first cure."""
     workaround: str = ""
@@ -33,6 +31,8 @@ class Explanation:
     seconds: float = 0.0
     finished: bool = True
     """False if its time ran out."""
+    line: str = ""
+    """Where it shows in an application's source, as `file:line`."""
 
     @property
     def names_a_cause(self) -> bool:

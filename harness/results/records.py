@@ -10,10 +10,10 @@ from typing import ClassVar, Literal
 from typing_extensions import dataclass_transform
 
 from harness.results.kept import KeptStack, NotKept
-from harness.results.outputs import ComparedOutputs, ExpectedResults
 from harness.results.run import FAILING, Pair, Request, Sample, SuiteRecord
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.messages import CaseKind, Outcome, Timing
+from harness.shared.outputs import ComparedOutputs, ExpectedResults
 
 FORMAT = 1
 TYPES: dict[str, type["Record"]] = {}

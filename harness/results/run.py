@@ -14,10 +14,10 @@ from pydantic import Field
 
 from harness.results.explanation import Explanation
 from harness.results.kept import KeptStack, NotKept
-from harness.results.outputs import ExpectedResults, Output
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.ids import exit_id, file_of, within
 from harness.shared.messages import Outcome
+from harness.shared.outputs import ExpectedResults, Output
 from harness.shared.rounds import Method, Sampling
 from harness.util.errors import InputError
 from harness.util.files import write_text

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from harness.gate.evidence import Evidence, sample_of
 from harness.results import records
 from harness.results.kept import KeptStack, NotKept
-from harness.results.outputs import ComparedOutputs, ExpectedResults
 from harness.results.records import Attempt, StackRole
 from harness.runner.time_limit import TimeLimit
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.ids import within
 from harness.shared.messages import CaseKind
+from harness.shared.outputs import ComparedOutputs, ExpectedResults
 from harness.util.times import now
 
 

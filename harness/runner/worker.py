@@ -87,6 +87,8 @@ class WorkerContext:
     """For each benchmark that has stored timings, how those were taken, in place of `sampling`."""
     keeping: bool = False
     """The stack is to be kept, so each benchmark's first worker lists all that it reads."""
+    more_folders: tuple[Path, ...] = ()
+    """Those outside the run's own that an application's worker writes to."""
 
     def cwd_of(self, suite: Suite) -> Path:
         return suite.root if suite.settings.outside else self.cwd
@@ -96,7 +98,7 @@ class WorkerContext:
         if self.stack.wrapper is None:
             return []
         if suite.app:
-            return [self.folder, suite.root, suite.app_folder]
+            return [self.folder, suite.root, suite.app_folder, *self.more_folders]
         if suite.settings.search:
             self.kept.mkdir(parents=True, exist_ok=True)
         tests = (

@@ -27,6 +27,8 @@ class Edits:
     """If not 0, the seed with which to move its values by one ulp."""
     trips: int = 0
     """If not 0, its loops end after so many trips, and it also returns what they carry."""
+    highest_precision: bool = False
+    """Its products are not rounded to TF32, as a GPU's are by default."""
     no_callbacks: bool = False
     """Its host callbacks, whose functions stayed in the process that made it, return zeros."""
 
@@ -62,6 +64,10 @@ class Program:
     call: int = 0
     """Which call this was, from 1."""
     seconds: float = 0.0
+    variants: dict[str, str] = field(default_factory=dict)
+    """Its text for other platforms, if it was recorded to travel."""
+    artifact: str = ""
+    """If set, the portable artifact in base 64 to replay in place of its text."""
     edits: Edits = Edits()
     result: int = 0
     """Which of its results to keep, if it is to be isolated."""
@@ -99,3 +105,4 @@ class Replayed:
     profile: dict[str, float] = field(default_factory=dict)
     """The seconds in each operation of the optimized module, for one call under the profiler."""
     optimized: str = ""
+    artifacts: dict[str, str] = field(default_factory=dict)

@@ -18,6 +18,7 @@ PIP_SECONDS = 1800
 
 # What is under test. A suite's requirements may never replace these.
 UNDER_TEST = re.compile(r"jax(lib|-\w+-(plugin|pjrt))?|numpy|scipy|ml-dtypes|intel-.*|nvidia-.*")
+RUNS_TESTS = {"pytest": ">=8.1", "pytest-benchmark": ">=4"}
 
 
 def unmet(requires: Sequence[str], fingerprint: Fingerprint) -> list[str]:
@@ -48,7 +49,7 @@ def stage_packages(
         return None
     packages = fingerprint.packages
     # No plugin version in the key: tomorrow's build must find these with no network.
-    others = [name for name in packages if not UNDER_TEST.fullmatch(name)]
+    others = [n for n in packages if not (UNDER_TEST.fullmatch(n) or n in RUNS_TESTS)]
     key = cache_key(needed, fingerprint.python.split(".")[:2], packages.get("numpy"), others)
     folder = cache / "packages" / key
     build_once(folder, lambda draft: _install(needed, stack, packages, draft, patient))
@@ -83,6 +84,11 @@ def _install(
     with stack.scratch() as scratch:
         pins, report = Path(scratch, "pins.txt"), Path(scratch, "report.json")
         fixed = [f"{n}=={v}" for n, v in packages.items() if UNDER_TEST.fullmatch(n)]
+        fixed += [
+            f"{n}=={packages[n]}"
+            for n in RUNS_TESTS.keys() & packages.keys()
+            if n + RUNS_TESTS[n] not in needed
+        ]
         pins.write_text("\n".join(fixed))
         install("--dry-run", f"--report={report}", f"--constraint={pins}", *needed)
         chosen = [

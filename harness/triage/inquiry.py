@@ -55,8 +55,14 @@ class Inquiry:
 
     def find_switches(self, symptom: Symptom, *, thorough: bool = True) -> None:
         """Search the variables, and then XLA's flags and passes."""
+        self.find_variables(symptom)
+        self.find_flags(symptom, thorough=thorough)
+
+    def find_variables(self, symptom: Symptom) -> None:
         if self.good:
             self.carriers.extend(variable_carriers(symptom, self.bad, self.good))
+
+    def find_flags(self, symptom: Symptom, *, thorough: bool = True) -> None:
         if self.layer not in ("source", "library", "device"):
             search = CureSearch(
                 self.trials, symptom, self.bad, self.good, self.evidence, self.cures

@@ -83,5 +83,7 @@ def _explain_program(inquiry: Inquiry, findings: list[WrongProgram]) -> None:
     failure = Failure(trials, bad, trials.run(bad))
     trials.limit_to(failure.first)
     write_failure_script(inquiry, failure.first, culprit)
-    inquiry.find_switches(failure)
+    inquiry.find_variables(failure)
+    if all("XLA_FLAGS" in carrier.name for carrier in inquiry.carriers):
+        inquiry.find_flags(failure)
     inquiry.find_packages(failure)

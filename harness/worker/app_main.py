@@ -133,7 +133,9 @@ class _AppWorker:
 
     def _time_program(self, case_id: str) -> Timing:
         label = case_id.partition("[")[2].removesuffix("]")
-        call = actions.repeatable_call(json.loads(Path(self._app.programs, label).read_text()))
+        program = json.loads(Path(self._app.programs, label).read_text())
+        actions.ask_for_devices([program])
+        call = actions.repeatable_call(program)
         per_call = min(_seconds_of(call) for _ in range(3))
         host = Measurement(0.0, method=self._task.method)
         if self._server:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harness.programs import watching
 from harness.shared.messages import WorkerTask
-from harness.worker import first_failure, no_cache
+from harness.worker import captures, first_failure, no_cache, stablehlo_checks
 from harness.worker.fixtures import fixtures_for
 from harness.worker.on_demand import OnDemand
 from harness.worker.operations import Operations
@@ -39,6 +39,7 @@ def main(task_file: str, on_import: Callable[[], None] = lambda: None) -> int:
     fixtures = fixtures_for(task.backend, task.size, task.seed, task.gated)
     on_demand = OnDemand(task.tests or task.scopes, reporter.announce)
     plugins = [reporter, fixtures, on_demand, Operations(reporter.send), no_cache]
+    plugins += [captures, stablehlo_checks]
     if task.exit_first:
         plugins.append(first_failure)
     ended = run_pytest(task.arguments, plugins)

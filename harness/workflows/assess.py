@@ -20,12 +20,14 @@ from harness.history.lost_tests import unaccepted
 from harness.history.store import ANY_PURPOSE, History, PastRun, Query, earlier_than
 from harness.results.changes import stack_changes
 from harness.results.run import Run
+from harness.shared import captures
 from harness.shared.ids import Scopes
 from harness.util.files import shown
 from harness.util.formatting import count
 from harness.workflows.inputs import Criteria, Inputs
 from harness.workflows.record import Unassessed
 
+MAX_NOT_REPLAYED = 5
 MAX_EARLIER_RUNS = 10
 """How far back a test's last pass is looked for, past runs that did not reach it."""
 
@@ -47,7 +49,7 @@ def assess(unassessed: Unassessed, inputs: Inputs, criteria: Criteria, folder: P
         run.lost, criteria.accepted_losses, candidate=run.purpose in ("pull request", "upgrade")
     )
     pinned = [*_pinned_only(run, criteria.gate), *_no_free_cores(unassessed.evidence)]
-    notes = [*run.notes, *_unbounded(run, criteria.known), *pinned]
+    notes = [*run.notes, *_not_replayed(run), *_unbounded(run, criteria.known), *pinned]
     unchecked = [*run.unchecked, "threading"] if pinned else run.unchecked
     run = replace(run, lost=lost, notes=notes, unchecked=unchecked)
     doubts = [
@@ -101,6 +103,15 @@ def _no_free_cores(evidence: Mapping[str, Evidence]) -> Iterator[str]:
             f"A loss of threading could go unnoticed in {count(busy, 'benchmark')}, because other "
             "processes kept the machine's cores busy."
         )
+
+
+def _not_replayed(run: Run) -> Iterator[str]:
+    skipped = [
+        c for c in run.cases if c.outcome == "skipped" and f"{captures.INDEX}::program[" in c.id
+    ]
+    yield from (f"{case.id}: {case.message}" for case in skipped[:MAX_NOT_REPLAYED])
+    if more := len(skipped[MAX_NOT_REPLAYED:]):
+        yield f"{count(more, 'more captured program')} could not be replayed."
 
 
 def _unbounded(run: Run, known: KnownFailures) -> Iterator[str]:

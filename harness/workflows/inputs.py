@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.analysis.known import KnownFailure, KnownFailures, all_entries
 from harness.backends.cpu import core_count
 from harness.config.loading import load_config
-from harness.config.plan import Plan, make_plan, selection_of
+from harness.config.plan import Plan, capture_at, make_plan, selection_of
 from harness.config.settings import Config
 from harness.gate.baseline import (
     baseline_for,
@@ -30,6 +30,7 @@ from harness.history.lost_tests import (
 from harness.history.nights import read_nights
 from harness.history.project import project_of
 from harness.history.store import History
+from harness.results.capture import load_capture
 from harness.results.run import Request, Run, load_run
 from harness.runner.journal import Journal
 from harness.runner.measuring import Quota
@@ -94,6 +95,9 @@ def read_inputs(config: Config, request: Request) -> Inputs:
         plan = replace(
             plan, suites={n: s for n, s in plan.suites.items() if not s.app or n in named}
         )
+    for suite in (suite for suite in plan.suites.values() if not suite.settings.outside):
+        for folder in set(filter(None, map(capture_at, map(suite.path_of, suite.scopes)))):
+            load_capture(folder)
     for name in filter(None, [request.stack, request.against]):
         config.stack(name)
     if request.backend not in config.backend_names:  # it may be one that `auto` finds

@@ -16,15 +16,16 @@ from harness.config.plan import Suite
 from harness.config.settings import Config
 from harness.programs.watching import Watch
 from harness.results import records
-from harness.results.outputs import ComparedOutputs, ExpectedResults, Output
 from harness.runner.forking import ForkServers
 from harness.runner.journal import Journal
 from harness.runner.measuring import timed_benchmarks
 from harness.runner.outcomes import case_status
 from harness.runner.worker import LEFT_OUT, WorkerContext, outputs_folder
-from harness.shared import apps
+from harness.shared import apps, captures
 from harness.shared.digests import file_digest
+from harness.shared.ids import file_of
 from harness.shared.messages import CaseKind
+from harness.shared.outputs import ComparedOutputs, ExpectedResults, Output
 from harness.shared.signature import headline
 from harness.stack.store import files_under
 from harness.triage.programs import CaseRunner
@@ -104,7 +105,8 @@ class OutputChecks:
     def check_benchmarks(self) -> None:
         """Compare what each benchmark has returned, if its digest is not the old stack's.
 
-        The bundled ones check their own results, against references that no release changes.
+        The bundled ones check their own results, against references that no release changes, and
+        so do captures.
         """
         state, context = self.journal.state, self.prepared.candidate
         for name, evidence in timed_benchmarks(state, context.known).items():
@@ -115,6 +117,7 @@ class OutputChecks:
                 or not digests
                 or name in {*state.comparisons, *self._errors}
                 or suite.is_bundled
+                or file_of(name).endswith(captures.INDEX)
             ):
                 continue
             old, older = self._old_side(name, suite)
@@ -226,7 +229,7 @@ class OutputChecks:
         """Journal the comparison; or, in a recording, the results for the baseline."""
         from harness.apps.comparing import compare
         from harness.apps.observation import Observation
-        from harness.apps.tolerance import Rule
+        from harness.shared.tolerance import Rule
 
         folder, app = outputs_folder(self.journal.folder, case), suite.app
         runner = self._runner(case, suite, self.prepared.candidate)

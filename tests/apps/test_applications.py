@@ -53,10 +53,12 @@ def compile_wrongly(backend, module, *rest, **named):
     text = re.sub(pattern, planted, module.operation.get_asm(enable_debug_info=False))
     return real(backend, ir.Module.parse(text, module.context), *rest, **named)
 
-compiler.compile_or_get_cached = compile_wrongly
+if float(os.environ["ERROR"]):
+    compiler.compile_or_get_cached = compile_wrongly
 """
 CONFIG = """
 [stacks.old]
+env = { PYTHONPATH = "planted", OPERATION = "tanh", ERROR = "0" }
 [stacks.waiting]
 env = { WAIT = "0.3" }
 [stacks.wrong]
@@ -91,7 +93,7 @@ def test_an_upgrade_compares_results_and_times_what_processor_time_hides(lab):
     before = {*lab.root.rglob("*")}
     out = lab.root.parent / "runs" / "upgrade"
     done = lab.harness(
-        "upgrade", "--from=old", "--to=waiting", "--app", lab.fit, "--budget=0", "--out", out
+        "upgrade", "--from=default", "--to=waiting", "--app", lab.fit, "--budget=0", "--out", out
     )
     done.folder = out
     assert (done.code, done.outcomes) == (1, {"results": "passed"}), done.out
@@ -113,9 +115,10 @@ def test_changed_results_are_traced_to_their_line_with_none_of_the_users_data(la
     assert (done.code, verdicts(done)["fit.npy"]) == (1, "changed"), done.out
     assert "<polyline" in (done.folder / "report.html").read_text()
     assert "--app=fit.py" in done.cases["results"].reproduce
-    lab.harness("explain", done.folder, "--budget=15")
+    lab.harness("explain", done.folder)
     cause = done.cases["results"].cause
     assert (cause.layer, cause.operation, cause.line) == ("compiler", "tanh", "fit.py:10"), cause
+    assert cause.workaround == "ERROR=0"
     script = (done.folder / cause.script).read_text()
     saved = [json.loads(f.read_text()) for f in done.folder.glob("outputs/fit/old/programs/*.json")]
     assert not any(program["inputs"][0]["data"] in script for program in saved)
@@ -174,7 +177,7 @@ def test_having_compared_nothing_is_no_pass(lab):
     alone = lab.run("apps/silent::results", "--app=silent.py")
     assert alone.code == 3
     assert "nothing to compare its results with" in alone.out
-    paired = lab.run("apps/silent::results", "--app=silent.py", "--against=old")
+    paired = lab.run("apps/silent::results", "--app=silent.py", "--against=default")
     assert paired.code == 3
     assert "nothing was compared" in paired.out
 

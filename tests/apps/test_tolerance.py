@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.apps.tolerance import Rule, judge, spread_between, widest
-from harness.apps.values import of_array, of_texts
-from harness.results.outputs import Spread
+from harness.shared.outputs import Spread
+from harness.shared.tolerance import Rule, judge, spread_between, widest
+from harness.shared.values import of_array, of_texts
 
 EPS = np.finfo(np.float32).eps
 

@@ -1,13 +1,14 @@
 """Judges one output by how far it moves on the old stack. docs/applications.md has the rule."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import ml_dtypes
 import numpy as np
 
-from harness.apps.values import Array, Values
-from harness.results.outputs import UNBOUNDED, Output, Spread
+from harness.shared.outputs import UNBOUNDED, Output, Spread
+from harness.shared.values import Array, Values
 
 SPREADS = 10
 FLOOR_ULPS = 100
@@ -21,6 +22,8 @@ few runs say little of either's spread."""
 SENSITIVE = 1e-5
 """With a larger spread, the rule would pass products that were rounded to TF32."""
 STRETCHES = 48
+MAX_PROGRAM_SPREAD = 1e-3
+"""A program is too sensitive to judge if most of its results that differ move further."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +116,36 @@ def _by_spread(
     if found.difference > max(allowed, SPREADS * SENSITIVE):
         return replace(found, verdict="too-sensitive", note="it is written with too few digits")
     return found
+
+
+@dataclass(frozen=True)
+class JudgedResults:
+    wrong: dict[int, Output]
+    """By their places, the furthest off first."""
+    settled: bool
+    """False if most of those that differ are too sensitive to judge."""
+
+
+def judge_results(
+    old: Sequence[Values], new: Sequence[Values], spreads: Sequence[Spread]
+) -> JudgedResults:
+    """The results of one call of a program. There is nothing to fall back on for a sensitive one,
+    so it gets no wider margin."""
+    wrong, vague, differing = {}, 0, 0
+    for place, (before, after) in enumerate(zip(old, new, strict=False)):
+        found = judge(
+            f"result {place + 1}", before, after, spreads[place] if spreads else None, Rule()
+        )
+        differing += found.verdict != "identical"
+        sensitive = found.verdict == "too-sensitive"
+        if sensitive and (found.spread is None or found.spread > MAX_PROGRAM_SPREAD):
+            vague += 1
+        elif found.verdict == "changed" or (
+            sensitive and (found.difference or 0) > SPREADS * (found.spread or 0)
+        ):
+            wrong[place] = found
+    ranked = sorted(wrong.items(), key=lambda item: -(item[1].difference or UNBOUNDED))
+    return JudgedResults(dict(ranked), 2 * vague <= differing)
 
 
 def spread_between(old: Values, other: Values | None) -> Spread:

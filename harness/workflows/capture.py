@@ -1,0 +1,77 @@
+"""`harness capture`: runs an application once, and saves its compiled programs."""
+
+import functools
+import shutil
+import sys
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from harness.apps.capturing import Capturer
+from harness.apps.oracle import oracle_in
+from harness.config.plan import capture_at
+from harness.programs.watching import Watch
+from harness.report import facts
+from harness.report.progress import progress
+from harness.results.capture import save_capture
+from harness.runner.journal import Journal
+from harness.runner.nodes import Machine
+from harness.shared import apps
+from harness.shared.captures import DATA, FORMAT, INDEX, RECORDING, Capture
+from harness.triage.programs import CaseRunner, replay
+from harness.triage.trials import Setting, Trials
+from harness.util.cache import scratch_folder
+from harness.util.errors import InputError, StackError
+from harness.util.files import shown, writing
+from harness.workflows.inputs import Inputs
+from harness.workflows.prepare import prepare
+
+
+def capture_application(inputs: Inputs, folder: Path, *, made_up: bool, max_bytes: int) -> Capture:
+    """Write the capture to `folder`, in place of any that is there.
+
+    If the application fails, the programs up to then are saved. Raises StackError if it had none.
+    """
+    suite, *others = inputs.plan.suites.values()
+    if others or not suite.app:
+        raise InputError("A capture is of one application. Give one --app, or one [apps.NAME].")
+    _check_free(folder)
+    inputs = replace(inputs, request=replace(inputs.request, use_baseline=False))
+    machine, recording = Machine(), folder / RECORDING
+    with (
+        scratch_folder(inputs.config.cache) as scratch,
+        closing(Journal(Path(scratch))) as journal,
+        closing(machine.local.servers) as servers,
+        progress(sys.stderr) as show,
+    ):
+        context = prepare(inputs, journal, machine, show).candidate
+        with writing(recording):
+            recording.mkdir(parents=True, exist_ok=True)
+        context = replace(context, more_folders=(folder,))
+        report = functools.partial(show, f"capturing {suite.name}")
+        case, setting = apps.case_id(suite.name), Setting(context)
+        trials = Trials(case, suite.name, Path(scratch, "work"), servers, float("inf"), report)
+        runner = CaseRunner(trials, setting)
+        failure = runner.observe(Watch(str(recording), "all", portable=True))
+        oracle = oracle_in(recording, "", runner, outputs=False)
+        in_stack = functools.partial(replay, trials, setting)
+        backend = context.fingerprint.backend
+        programs, data = Capturer(oracle, in_stack, backend, made_up, max_bytes).capture()
+    if programs:
+        # An error may quote the user's data.
+        said = "It failed." if failure and made_up else failure
+        stack = facts.describe_stack(context.fingerprint)
+        capture = Capture(
+            FORMAT, suite.name.removeprefix(apps.PREFIX), stack, made_up, programs, said
+        )
+        save_capture(capture, data, folder)
+    shutil.rmtree(recording)
+    if not programs:
+        raise StackError(f"{suite.name} compiled no program, so nothing was captured. {failure}")
+    return capture
+
+
+def _check_free(folder: Path) -> None:
+    own = {INDEX, DATA, RECORDING} if capture_at(folder) else set()
+    if folder.is_file() or any(entry.name not in own for entry in folder.glob("*")):
+        raise InputError(f"{shown(folder)} holds other files. Give --out a new or empty folder.")
