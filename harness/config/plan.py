@@ -180,7 +180,7 @@ def _check_overlaps(suites: list[Suite]) -> None:
 def check_paths(suite: Suite, config: Config) -> None:
     for file in dict.fromkeys(map(file_of, suite.scopes)):
         path = suite.path_of(file)
-        if not path.exists():
+        if not (path.exists() or capture_at(path)):
             siblings = [p.name for p in path.parent.glob("[!._]*")][:200]
             hint = suggest(path.name, siblings).partition("Valid:")[0] if siblings else ""
             raise InputError(
