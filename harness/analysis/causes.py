@@ -96,12 +96,13 @@ class Cause:
 
 
 def plain_headline(message: str) -> str:
-    """An error's first line, for a reader: without the class that a finding is raised as."""
+    """An error's first line, for a reader: without classes and paths that say nothing."""
     line = headline(message)
     if finding := _FINDING.fullmatch(line):
         symptom = re.sub(r"\s*\bvs\. \)", "", finding[1])  # what is left of a check's values
         return f"A generated program: {symptom}"
-    return line
+    line = re.sub(r"^(\w+\.)*(Jax|Xla)RuntimeError: (?=[A-Z_]+: )", "", line)  # its code says more
+    return re.sub(r" \(/\S+/site-packages/\S+\)$", "", line)
 
 
 def digest(*parts: str) -> str:

@@ -275,6 +275,8 @@ class Gate:
             )
         shown = worst if worst.result else main.because(_untimed(worst, evidence), "inconclusive")
         assert shown.result
+        if shown.of_machine and shown.past and benchmark.seconds:  # today's pairs share the change
+            benchmark = replace(benchmark, reference_seconds=benchmark.seconds / shown.result.ratio)
         result, (more, advice) = shown.result, more_time(shown, evidence, benchmark.threshold)
         return replace(
             benchmark,

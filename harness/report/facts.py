@@ -95,11 +95,13 @@ def share(run: Run) -> str:
     """For the verdict's line: how much of its tests the run covered, if some wait."""
     if (found := run.share) is None:
         return ""
-    about = "about " if found.estimated else ""
-    percent = min(100 * found.ran // found.tests, 99) or "under 1"
-    parts = [f"{percent}% of {about}{count(found.tests, 'test')} ran"]
-    if found.never_run:
-        parts.append(f"{about}{found.never_run:,} have never run on this stack")
+    percent = min(int(100 * found.fraction), 99) or "under 1"
+    parts = [f"{percent}% of {count(found.tests, 'test')} ran"]
+    if found.unseen_files:
+        parts = [f"{'about ' if found.fraction >= 0.01 else ''}{percent}% of the tests ran"]
+    never = ((found.never_run, "test"), (found.unseen_files, "whole file"))
+    if names := " and ".join(count(number, noun) for number, noun in never if number):
+        parts.append(f"{names} never ran on this stack")
     if found.oldest and utc(run.started):
         age = datetime.fromisoformat(utc(run.started)) - datetime.fromisoformat(found.oldest)
         hours = age.total_seconds() / 3600

@@ -36,7 +36,7 @@ class Explanation:
 
     @property
     def names_a_cause(self) -> bool:
-        return bool(self.layer or self.cures or self.carriers)
+        return bool(self.layer or self.cures or self.remedy)
 
     @property
     def remedy(self) -> str:

@@ -283,6 +283,9 @@ class LimitSet(Record, tag="limit"):
 class TurnsBegun(Record, tag="turns"):
     """All that must always run has. The rest of the limit goes to the tests that wait."""
 
+    seconds: float
+    """That rest, times the number of workers."""
+
 
 class Crowded(Record, tag="shared-device"):
     """These tests ran out of memory on a shared device, and are to have it to themselves."""

@@ -60,8 +60,10 @@ class Share:
 
     ran: int
     tests: int
-    estimated: bool = False
-    """Some files have never been collected, so the number of tests is a guess."""
+    """Those that are known: the `unseen_files` have never been collected."""
+    fraction: float
+    """`ran` over `tests`; or with unseen files, a guess from their expected time."""
+    unseen_files: int = 0
     never_run: int = 0
     oldest: str = ""
     """The date of the oldest result, among the tests that wait and have one."""

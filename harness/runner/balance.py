@@ -88,7 +88,7 @@ def past_durations(store: History, query: Query, suites: Collection[str]) -> Dur
         if wanted.isdisjoint(suite.name for suite in head.suites):
             continue
         whole = {s.name for s in head.suites if head.is_whole and not s.names_files} & wanted
-        if head.share and head.share.never_run:
+        if head.share and (head.share.never_run or head.share.unseen_files):
             whole = set()
         if not whole and (parts := parts + 1) > PARTIAL_RUNS_READ:
             continue

@@ -19,6 +19,8 @@ USUAL_SECONDS = 0.5
 """A test's time, until this run has timed some."""
 FILE_SECONDS = 60.0
 """That of a file that has never been collected, and the least of a part of a search."""
+BUSY = 0.8
+"""The share of a run's time that is expected to go to tests, and not to starting workers."""
 _APPLICATIONS = "apps/"
 
 
@@ -29,7 +31,6 @@ class _Unit:
     order: tuple[str, bool, str]
     names: list[str]
     seconds: float
-    is_file: bool = False
 
 
 @dataclass
@@ -68,11 +69,15 @@ class Rota:
         return self.limited or suite in self.samples
 
     def may_wait(self, case: CaseState) -> bool:
-        if case.attempts or case.kind in ("benchmark", "file", "exit"):
+        if not self.governs(case.suite) or case.attempts or case.id.startswith(_APPLICATIONS):
             return False
-        if case.id.startswith(_APPLICATIONS) or self.searches.follows_a_search(case.id):
+        if case.kind in ("benchmark", "file", "exit") or own_or_enclosing(case.id, self._urgent):
             return False
-        return self.governs(case.suite) and not own_or_enclosing(case.id, self._urgent)
+        return not (self._has_search(case) and self.searches.follows_a_search(case.id))
+
+    def _has_search(self, case: CaseState) -> bool:
+        suite = self.suites.get(case.suite)
+        return bool(suite and suite.settings.search)
 
     def holds_back(self, case: CaseState, state: RunState) -> bool:
         if not self.may_wait(case):
@@ -100,8 +105,8 @@ class Rota:
     def admit(self, state: RunState, seconds: float, *, searching: bool) -> bool:
         """Admit about so many seconds of the tests that have waited longest. False if none waits.
 
-        If their files have yet to be collected, only those files are admitted. A search is
-        admitted only while `searching`, since what it finds takes more time.
+        A file that has yet to be collected is admitted for that alone. A search is admitted only
+        while `searching`, since what it finds takes more time.
         """
         chosen: list[_Unit] = []
         for unit in sorted(self._units(state, searching), key=lambda unit: unit.order):
@@ -110,7 +115,7 @@ class Rota:
             chosen.append(unit)
             if (seconds := seconds - unit.seconds) <= 0:
                 break
-        for unit in [unit for unit in chosen if unit.is_file] or chosen:
+        for unit in chosen:
             self._admitted.update(unit.names)
         return bool(chosen)
 
@@ -118,20 +123,20 @@ class Rota:
         usual, together = _usual_seconds(state), defaultdict(list)
         for case in state.cases.values():
             if case.suite in self.suites and self.holds_back(case, state):
-                searches = self.searches.is_random(case.id)
+                searches = self._has_search(case) and self.searches.is_random(case.id)
                 if self._has_a_turn(case, state) and (searching or not searches):
                     settings = self.suites[case.suite].settings
                     whole = file_of(case.id) if settings.split else case.suite
                     together[case.suite, whole if settings.keep_order else case.id].append(case.id)
         for (suite, _), names in together.items():
             seconds = sum(self._seconds(name, usual) for name in names)
-            if self.searches.is_random(names[0]):
+            if self.suites[suite].settings.search and self.searches.is_random(names[0]):
                 seconds = max(seconds, FILE_SECONDS)
             yield _Unit(self._order(suite, names), names, seconds)
         for (suite, file), names in self._uncollected(state).items():
             if file not in self._admitted:
                 seconds = sum(self._seconds(name, usual) for name in names) or FILE_SECONDS
-                yield _Unit(self._order(suite, names or [file]), [file], seconds, is_file=True)
+                yield _Unit(self._order(suite, names or [file]), [file], seconds)
 
     def _order(self, suite: str, names: list[str]) -> tuple[str, bool, str]:
         """Among equals, a split suite comes last, and its files in an order that spreads them."""
@@ -181,7 +186,6 @@ class Rota:
         unseen = [
             case for case in cases if case.waiting and case.id not in files and "::" not in case.id
         ]
-        guessed = round(len(unseen) * len(tests) / max(len(files), 1))
         waiting = [case for case in tests if case.waiting]
         dates = [case.waiting.date for case in waiting if case.waiting and case.waiting.date]
         usual = _usual_seconds(state)
@@ -190,17 +194,19 @@ class Rota:
         )
         for case in unseen:
             whole = self.suites[case.suite].settings.seconds
-            left += whole / len(state.files[case.suite]) if whole else guessed * usual / len(unseen)
-        spent = sum(
-            c.duration for c in tests if not (c.waiting or own_or_enclosing(c.id, self._urgent))
-        )
+            left += whole / len(state.files[case.suite]) if whole else FILE_SECONDS
+        done = [case for case in tests if case.outcome != "not-run"]
+        spent = sum(c.duration for c in done if not own_or_enclosing(c.id, self._urgent))
+        room = max(spent, BUSY * state.turns.seconds if state.turns else 0)
+        runs = 1 + math.ceil(left / room) if left and room else 0
         return Share(
-            ran=sum(case.outcome != "not-run" for case in tests),
-            tests=len(tests) + guessed,
-            estimated=bool(unseen),
-            never_run=len(waiting) - len(dates) + guessed,
+            ran=len(done),
+            tests=len(tests),
+            fraction=round(spent / (spent + left) if unseen else len(done) / len(tests), 4),
+            unseen_files=len(unseen),
+            never_run=len(waiting) - len(dates),
             oldest=min(dates, default=""),
-            runs=1 + math.ceil(left / spent) if left and spent else 0,
+            runs=runs,
         )
 
 
@@ -208,4 +214,4 @@ def _usual_seconds(state: RunState) -> float:
     timed = [
         c.attempts[0].duration for c in state.cases.values() if c.attempts and c.kind == "test"
     ]
-    return max(fmean(timed), 0.001) if timed else USUAL_SECONDS
+    return fmean([*timed, *[USUAL_SECONDS] * 100])  # a file that skips itself says little

@@ -70,7 +70,7 @@ class RunState:
         """What is lacking in the evidence, and the first log that shows it."""
         self.unchecked_subjects: dict[str, None] = {}
         self.limit: TimeLimit | None = None
-        self.turns_begun = False
+        self.turns: records.TurnsBegun | None = None
         self.compared: dict[str, records.FindingCompared] = {}
         self.replay: records.ReplayWanted | None = None
         self.budget_spent = self.measuring_seconds = self.elapsed = 0.0
@@ -170,9 +170,9 @@ class RunState:
             case records.BudgetAdded(seconds):
                 self._raised_budget = self.budget_spent + seconds
             case records.LimitSet(seconds, ends):
-                self.limit, self.turns_begun = TimeLimit(seconds, ends), False
+                self.limit, self.turns = TimeLimit(seconds, ends), None
             case records.TurnsBegun():
-                self.turns_begun = True
+                self.turns = record
             case records.Crowded(tests):
                 for name in tests:
                     self.cases[name].crowded = True

@@ -22,6 +22,14 @@ MAX_REPEATED_LINES = 3
 MAX_LOG_BYTES = 1 << 19
 MAX_SCRIPT_BYTES = 2 << 20
 
+# JAX's note on hidden frames, and the lines of a stack dump that are pytest's or the harness's.
+_NOISE = re.compile(
+    r"(?m)^(E +)?-{20}\n(E +)?For simplicity, JAX has removed its internal frames.*\n?"
+    r'|^ +File ".*/(_pytest|pluggy|harness/worker)/.*\n?|^Extension modules: .*\n?'
+)
+_NEVER_PASSED = Block("prose", "No recent run on this hardware has passed it.")
+_NO_CHANGE = "Nothing that the harness can see has changed in the stack."
+
 _LEADS = {
     "failure": "Failed in {}.",
     "flaky": "Failed in {}, then passed in a fresh process.",
@@ -95,7 +103,7 @@ def _opening(cause: Cause, others: Sequence[Cause], script: str) -> Iterator[Blo
 
 def run_details(run: Run) -> list[Block]:
     """Blocks that identify the run, its stack and its Jenkins build."""
-    lines = [f"{run.id}, started {run.started}", describe_stack(run.stack)]
+    lines = [f"Run {run.id}, started {run.started}", describe_stack(run.stack)]
     lines += [f"Host: {run.stack.host}"] if run.stack.host else []
     build = os.environ.get("BUILD_URL", "").strip()
     links = [link(build)] if re.match(r"https?://", build, re.I) else []
@@ -112,7 +120,7 @@ def _content(
     if cause.kind == "driver" or {member.id for member in cause.members} <= set(run.new_faults):
         body += [Block("heading", "The driver changed"), literal("\n".join(run.driver_changes))]
     body += [Block("heading", "Since the last good run"), *onset]
-    if cause.benchmarks and run.stack_changes:
+    if run.stack_changes and (cause.benchmarks or onset == [_NEVER_PASSED]):
         body += [Block("heading", "Since the baseline"), literal("\n".join(run.stack_changes))]
     if cause.benchmarks and run.outside_changes:
         body += [Block("heading", "Outside the stack"), literal("\n".join(run.outside_changes))]
@@ -125,7 +133,7 @@ def _content(
     if command := cause.members[0].reproduce:
         body += [Block("heading", "Reproduce"), literal(command)]
     body += [Block("heading", "Last seen in"), *run_details(run)]
-    if rest := _without_message(log, cause):
+    if rest := _without_message(_NOISE.sub("", log), cause):
         body += [Block("heading", "Log"), literal(rest)]
     listings = [clean("\n  ".join([part.title, *part.ids])) for part in cause.parts or [cause]]
     attachment = "\n\n".join([*listings, log]).rstrip() + "\n"
@@ -151,7 +159,8 @@ def _cause(cause: Cause) -> Iterator[Block]:
         yield _listing([_slowdown(benchmark) for benchmark in cause.benchmarks])
     else:
         case = cause.cases[0]
-        yield literal(f"{case.message or case.outcome}\n\n{case.note}".strip())
+        message = _NOISE.sub("", case.message) or case.outcome
+        yield literal(f"{case.note}\n\n{message}".strip())
 
 
 def _listing(lines: list[str]) -> Block:
@@ -181,15 +190,15 @@ def _onset(cause: Cause, run: Run, good: PastRun | None) -> list[Block]:
             f"No earlier run passed it. Stack '{run.stack.name}' was compared with {before}.",
             "",
         ]
-        return [literal("\n".join([*lines, *(changes or ["The stack is unchanged."])]))]
+        return [literal("\n".join([*lines, *(changes or [_NO_CHANGE])]))]
     if good is None:
-        return [Block("prose", "No recent run on this hardware passed its first case.")]
+        return [_NEVER_PASSED]
     lines = [
         cause.members[0].id,
-        f"last passed in {good.head.id}, started {good.head.started}",
-        f"went wrong in {run.id}, started {run.started}",
+        f"last passed in run {good.head.id}, started {good.head.started}",
+        f"went wrong in run {run.id}, started {run.started}",
         "",
-        *(stack_changes(good.head.stack, run.stack) or ["The stack is unchanged."]),
+        *(stack_changes(good.head.stack, run.stack) or [_NO_CHANGE]),
     ]
     return [literal("\n".join(lines))]
 

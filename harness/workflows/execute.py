@@ -31,9 +31,12 @@ from harness.workflows.prepare import Prepared
 
 BATCHES = 8
 """Under a limit, tests run in about so many batches, after each of which failures are retried."""
-MIN_BATCH_SECONDS = 20
+MIN_BATCH_SECONDS = 60
+"""Each batch imports its files again."""
 SEARCH_SHARE = 2 / 3
 """A search starts only in this much of the limit, so that what it finds can still be judged."""
+OLD_STACKS_SHARE = 0.2
+"""What an upgrade with failures leaves besides, for the old stack to try them."""
 EXPLAIN_SHARE = 0.1
 """What a run with failures leaves of its limit, at most, for explaining them."""
 
@@ -72,7 +75,7 @@ def execute(
                 journal.add(records.ReferenceCollected(found))
         work.finish(0 if limit else inputs.budget)
         if limit:
-            journal.add(records.TurnsBegun())
+            journal.add(records.TurnsBegun(max(limit.left(), 0) * planner.workers))
             try:
                 _take_turns(inputs, work, rota, limit)
             except TimeIsUp as error:
@@ -124,6 +127,8 @@ def _take_turns(inputs: Inputs, work: _Work, rota: Rota, limit: TimeLimit) -> No
         left = limit.left(cases)
         if state.failures and inputs.request.explain:
             left -= min(explain.budget, EXPLAIN_SHARE * limit.seconds)
+        if state.failures and inputs.request.role == "upgrade" and inputs.request.against:
+            left -= OLD_STACKS_SHARE * limit.seconds
         batch = min(max(limit.seconds / BATCHES, MIN_BATCH_SECONDS), math.ceil(left))
         searching = left > (1 - SEARCH_SHARE) * limit.seconds
         if left <= 0 or not rota.admit(state, batch * work.planner.workers, searching=searching):

@@ -41,7 +41,8 @@ def list_cases(inputs: Inputs) -> Listing:
         closing(Journal(Path(scratch))) as journal,
         progress(sys.stderr, plain=False) as show,
     ):
-        context = prepare(inputs, journal, machine, show).candidate
+        prepared = prepare(inputs, journal, machine, show)
+        context = prepared.candidate
         for name in (name for name, suite in context.suites.items() if suite.app):
             journal.add(records.CasesFound(name, [(apps.case_id(name), "exclusive")]))
             journal.add(records.PathsDiscovered(name, [name]))
@@ -49,11 +50,12 @@ def list_cases(inputs: Inputs) -> Listing:
         supervisor = Supervisor(context, journal, show, machine, planner.rota)
         while tasks := list(filter(_discovers, planner.next_tasks(journal.state))):
             supervisor.run([replace(task, kinds=()) for task in tasks])
+    rota = prepared.criteria.rota()
     state, stack = journal.state, context.fingerprint
     query = Query(stack.backend, stack.hardware)
     return Listing(
         stack,
-        list(state.cases.values()),
+        [case for case in state.cases.values() if not rota.holds_back(case, state)],
         {suite.name: suite.unavailable for suite in state.staged.records if suite.unavailable},
         past_durations(History.of(inputs.request), query, context.suites),
     )

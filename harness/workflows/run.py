@@ -37,7 +37,7 @@ from harness.workflows.time_left import Standing
 
 log = logging.getLogger(__name__)
 
-NEW_STACKS_SHARE = 0.7
+NEW_STACKS_SHARE = 0.9
 
 
 def run_here(inputs: Inputs, journal: Journal, machine: Machine) -> Run:
@@ -63,7 +63,7 @@ def run_here(inputs: Inputs, journal: Journal, machine: Machine) -> Run:
             ignore_signals()
             stopped = INTERRUPTED
             if isinstance(error, TimeIsUp):
-                stopped = "" if journal.state.turns_begun else _cut_short(journal)
+                stopped = "" if journal.state.turns else _cut_short(journal)
             journal.reload()  # the interrupt may have fallen inside a record
             if (
                 inputs.request.site and stopped == INTERRUPTED

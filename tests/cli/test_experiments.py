@@ -43,7 +43,7 @@ def test_a_tickets_body_names_the_baselines_own_run_as_the_last_good_one(timed, 
     folder = tmp_path / "elsewhere" / "run"
     assert timed.harness("run", "test_a.py", "--out", folder, COST="2").code == 1
     said = timed.harness("tickets", folder, "--dry-run", "--bodies").out
-    assert f"last passed in {recorded.name}" in said and not (folder / "tickets").exists()
+    assert f"last passed in run {recorded.name}" in said and not (folder / "tickets").exists()
 
 
 def test_a_budget_on_resume_settles_a_timing_that_had_too_little(timed):

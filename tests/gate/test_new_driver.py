@@ -65,6 +65,7 @@ def test_two_weeks_of_nights_decide_what_one_recording_cannot(tmp_path):
     assert judged(tmp_path, 14, 1.0).verdict == "pass"
     slower = judged(tmp_path, 14, 1.1)
     assert slower.verdict == "fail" and all(b.outside for b in slower.benchmarks)
+    assert slower.benchmarks[0].reference_seconds == pytest.approx(1, abs=0.001)
     partly = judged(tmp_path, 14, 1.0, noisy="b")
     assert partly.verdict == "undecided"
     assert "1 of 2 benchmarks proved" in timings_proved(partly)

@@ -20,7 +20,13 @@ def team(tmp_path):
 def failed(name, operation="sin", switch="the HLO pass fusion"):
     summary = f"A wrong result in {operation}."
     cause = Explanation(
-        summary, ["FLAG=1"], "explain/s.py", "compiler", operation, switch, "FLAG=1"
+        summary,
+        ["FLAG=1"],
+        "explain/s.py",
+        "compiler",
+        operation,
+        switch=switch,
+        workaround="FLAG=1",
     )
     return Case(f"t.py::{name}", "failed", message="assert 1 == 2", cause=cause)
 

@@ -82,7 +82,7 @@ def test_a_ticket_holds_what_an_engineer_needs(team, monkeypatch):
     assert team.file(folder) == 0
     failure, slower = sorted(team.jira.issues.values(), key=lambda i: i.fields["summary"])
     assert failure.fields["summary"] == "[xpu] RuntimeError: no kernel for sort"
-    for text in ("harness run t.py::a", "passed in night-1,", "level-zero: 1 -> 2", "last\n"):
+    for text in ("harness run t.py::a", "passed in run night-1,", "level-zero: 1 -> 2", "last\n"):
         assert text in failure.fields["description"]
     assert "[https://ci.example.org/job/a%7Cb%5D/7/]" in failure.fields["description"]
     assert "run time +30.0% (+28.0% to +32.0%)" in slower.fields["description"]
@@ -115,7 +115,7 @@ def test_a_slowdown_is_commented_on_when_it_has_drifted_and_when_it_ends(team):
         team.night(timing(ratio))
     team.night(Case("m.py::step", "passed"), Benchmark("m.py::step", "inconclusive"))
     (comment,) = only(team).comments
-    assert "from 1.200 to 1.280" in comment and "last passed in night-1," in comment
+    assert "from 1.200 to 1.280" in comment and "last passed in run night-1," in comment
     team.night(timing(1.0))
     assert "within the threshold" in only(team).comments[1]
 

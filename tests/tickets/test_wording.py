@@ -28,6 +28,16 @@ def test_a_finding_has_a_plain_title_opens_with_the_fault_and_holds_its_script_o
     assert text.count("print(x + 1)") == 1 and "the backend's own words" in text
 
 
+def test_a_backends_error_is_titled_by_its_code_and_loses_jaxs_note_on_frames(tmp_path):
+    note = f"{'-' * 20}\nFor simplicity, JAX has removed its internal frames from the traceback."
+    error = f"jax.errors.JaxRuntimeError: NOT_FOUND: No FFI handler for mine\n{note}"
+    title, text = ticket(
+        tmp_path, Case("a.py::t", "failed", 1, error), stack_changes=["jax: 1 -> 2"]
+    )
+    assert title == "[xpu] NOT_FOUND: No FFI handler for mine"
+    assert "For simplicity" not in text and "jax: 1 -> 2" in text
+
+
 def test_a_rise_in_a_cost_is_named_and_so_are_both_stacks(tmp_path):
     cost = Cost("peak memory", "regression", 2.0, 1.9, 2.1, 0.1)
     slow = Benchmark("a.py::b", "regression", 1.0, 0.99, 1.01, threshold=0.05, costs=[cost])

@@ -66,7 +66,7 @@ def limited(project, monkeypatch, capsys):
 def test_each_run_takes_the_tests_that_have_waited_longest(limited):
     code, first, begun, said = limited("big")
     assert (code, first.share.ran, first.lost, first.stopped) == (0, 3, [], "")
-    assert "75% of 4 tests ran; 1 have never run on this stack" in said
+    assert "75% of 4 tests ran; 1 test never ran on this stack" in said
     code, second, again, said = limited("big", ROOM="1")
     assert (code, again[0], second.lost) == (0, begun[3], [])
     assert "the oldest result is under a minute old" in said
@@ -100,7 +100,7 @@ def test_the_alarm_interrupts_whatever_is_waiting():
 
 
 def test_failures_and_benchmarks_come_first_and_then_the_oldest(tmp_path):
-    (tmp_path / "t.py").touch()
+    (tmp_path / "t.py").write_text("def test_a(): pass")
     stack, config = Fingerprint("default", "cpu"), load_config(folder=tmp_path)
     results = {"failed": "failed", "new": None, "old": "passed", "recent": "passed"}
     cases = [Case(f"t.py::{n}", o, 9.0, suite="paths") for n, o in results.items() if o]
@@ -139,6 +139,17 @@ def test_a_sign_off_says_what_it_did_not_try():
     assert facts.not_tried(run) == ["1 test and 1 whole file of big"]
 
 
+def test_under_a_limit_an_upgrades_old_stack_runs_only_what_did_not_pass(project):
+    project.write(
+        "test_a.py", "import os\ndef test_a(): pass\ndef test_b(): assert not os.getenv('B')"
+    )
+    project.write("harness.toml", "explain.automatic = false\nstacks.new.env.B = 1")
+    arguments = "test_a.py", "--from=default", "--to=new", "--max-time=1h", "--out=up"
+    assert project.harness("upgrade", *arguments).code == 1
+    old = load_run(project.root / "up" / "old")
+    assert [case.id for case in old.cases] == ["test_a.py::test_b"] and old.request.max_time < 3600
+
+
 def test_a_sample_is_spread_steady_and_leans_to_the_applications_primitives():
     words = ["Sort", "Dot", "Pad", "Fft", "Max", "Cos", "Sin", "Exp"]
     tests = [
@@ -162,6 +173,8 @@ def test_a_tier_samples_a_suite_and_has_its_own_limit(project):
     done = project.run("t")
     assert (done.code, done.run.counts()["passed"], done.run.request.max_time) == (0, 2, 7200)
     assert "2 passed, 4 waiting" in done.out
+    ran = [case.id for case in done.run.cases if not case.waiting]
+    assert project.harness("list", "t").out.split() == ran
     config = load_config(folder=project.root)
     assert make_plan(config, ["t", "s"], project.root).samples == {}
 
