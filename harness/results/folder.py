@@ -64,6 +64,8 @@ OLD = "old"
 """In an upgrade's folder, the folder of the old stack's run."""
 _SCRATCH = ("installed", "installed-reference", ".kept-stacks", CACHES, TRIALS, "explain/.work")
 """Only a run that is under way, or was killed, has these."""
+_INSIDE_A_WORKER = re.compile(rf"({OLD}/)?workers/{_NAME}/{_NAME}/")
+"""Its scratch folders, which hold an application's raw output and files."""
 _LOCK_OR_DRAFT = re.compile(r"\.lock|\..+\.(lock|tmp|[0-9a-f]{8})")
 
 
@@ -90,6 +92,7 @@ class RunFolder:
             if path.is_file()
             and not path.is_symlink()
             and not name.removeprefix(f"{OLD}/").startswith(private)
+            and not _INSIDE_A_WORKER.match(name)
         ]
 
     def remove(self) -> None:
