@@ -79,13 +79,13 @@ String validate(boolean trusted) {
 // Files the tickets, or pushes an accepted baseline. Nothing else ever sees a credential.
 boolean deliver() {
     Map bindings = [
-        user: usernamePassword(credentialsId: env.CREDENTIAL, usernameVariable: 'JIRA_USER', passwordVariable: 'JIRA_TOKEN'),
-        token: string(credentialsId: env.CREDENTIAL, variable: 'JIRA_TOKEN'),
-        git: gitUsernamePassword(credentialsId: env.CREDENTIAL),
+        user: usernamePassword(credentialsId: env.LOGIN, usernameVariable: 'JIRA_USER', passwordVariable: 'JIRA_TOKEN'),
+        token: string(credentialsId: env.LOGIN, variable: 'JIRA_TOKEN'),
+        git: gitUsernamePassword(credentialsId: env.LOGIN),
     ]
     boolean done = false
     catchError(buildResult: 'UNSTABLE', stageResult: 'FAILURE', catchInterruptions: false) {
-        withCredentials(env.CREDENTIAL ? [bindings[env.CREDENTIAL_KIND]] : []) {
+        withCredentials(env.LOGIN ? [bindings[env.LOGIN_KIND]] : []) {
             sh 'timeout 30m harness jenkins step deliver'
         }
         done = true

@@ -1,4 +1,4 @@
-"""The PreCI subset of JAX's tests through the harness, against plain pytest on the same files.
+"""Two files of JAX's tests through the harness, against plain pytest on the same files.
 
 python -m benchmarks.overhead --python STACK/bin/python [--git JAX_CLONE]
 """
@@ -58,7 +58,8 @@ def main() -> None:
     parser.add_argument("--git", help="a clone of JAX, in place of GitHub")
     parser.add_argument("--pairs", type=int, default=3)
     arguments = parser.parse_args()
-    lines = ["[tiers.preci]", 'suites = ["jax-ut"]', "[stacks.default]"]
+    files = ["tests/lax_numpy_einsum_test.py", "tests/lax_numpy_vectorize_test.py"]
+    lines = ["[tiers.preci]", 'suites = ["jax-ut"]', f"only.jax-ut = {files}", "[stacks.default]"]
     lines.append(f"python = {json.dumps(str(arguments.python.absolute()))}")
     if arguments.git:
         lines += ["[suites.jax-ut]", f"git = {json.dumps(str(Path(arguments.git).absolute()))}"]

@@ -17,7 +17,17 @@ from harness.util.validation import load_stored
 
 MAX_FILES = 1000
 
-_RANKS = ("not-run", "skipped", "passed", "flaky", "known-failure", "timeout", "crashed", "failed")
+_RANKS = (
+    "not-run",
+    "skipped",
+    "passed",
+    "flaky",
+    "known-failure",
+    "existing",
+    "timeout",
+    "crashed",
+    "failed",
+)
 _FIX = "Name a run's folder, or a file from pytest's --benchmark-json or --benchmark-save."
 
 

@@ -79,7 +79,7 @@ class _Steps:
         last, following = self._folders()
         if (last / JOURNAL).is_file():
             began = datetime.fromisoformat(read_state(last)[0].started).timestamp()
-            limit = float(self._entry.seconds)
+            limit = float(self._entry.limit_seconds)
             left = max(limit - (time.time() - began), min(limit, MIN_SECONDS_TO_RESUME))
             code = main(["run", f"--resume={last}", f"--max-time={left:.0f}s"])
             if code != _WRONG_INPUT:
@@ -92,7 +92,7 @@ class _Steps:
         if entry.task == "bisect":
             return self._harness(*self._bisection(), *where)
         where += [f"--jobs={_given('HARNESS_JOBS') or self._config.jenkins.jobs}"]
-        where += [f"--max-time={entry.seconds}s"]
+        where += [f"--max-time={entry.limit_seconds}s"]
         if entry.task == "upgrade":
             old = _given("OLD_STACK") or entry.branch_runs(self._config)
             targets = [f"./{t}" if t.startswith("-") else t for t in _given("TARGETS").split()]

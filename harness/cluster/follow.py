@@ -190,7 +190,8 @@ def _is_finished(folder: Path) -> bool:
         run = load_run(folder)
     except InputError:
         return False
-    return not (run.stopped or run.counts()["not-run"])
+    left = any(case.outcome == "not-run" and not case.waiting for case in run.cases)
+    return not (run.stopped or run.rotates or left)
 
 
 def _new_name() -> str:

@@ -36,13 +36,14 @@ class BuildRun:
     """The branch that is built, or that a pull request is for."""
     change_id: str
     """The number of the pull request, if it is one."""
-    seconds: str = ""
+    limit_seconds: str = ""
     report: str = REPORTS
     """The folder in the workspace that is archived."""
     delivery: str = ""
     """What follows the run, in words, if anything needs a credential."""
-    credential: str = ""
-    credential_kind: str = ""
+    login: str = ""
+    """The id of that credential. A name with "credential" in it would make the id a secret."""
+    login_kind: str = ""
     schedule: str
 
     @property
@@ -110,7 +111,7 @@ def plan_build(config: Config, env: Mapping[str, str], now: datetime) -> list[Bu
             stamp=f"{now:%Y%m%d-%H%M%S}",
             target_branch=(env.get("CHANGE_TARGET") if change else own) or settings.branch,
             change_id=change,
-            seconds=str(round((tier and tier.max_time) or shared)),
+            limit_seconds=str(round((tier and tier.max_time) or shared)),
             schedule=settings.schedule,
         )
         for backend in backends
@@ -178,16 +179,14 @@ def _described(
         entry = replace(entry, report=f"{REPORTS}/{entry.label}")
     if entry.task == "accept":
         delivery = f"pushing {review_branch(entry, given.get('BUILD_NUMBER', ''))}"
-        return replace(
-            entry, delivery=delivery, credential=settings.push_credential, credential_kind="git"
-        )
+        return replace(entry, delivery=delivery, login=settings.push_credential, login_kind="git")
     if entry.change_id or entry.task == "bisect":
         return entry
     return replace(
         entry,
         delivery="filing tickets",
-        credential=settings.jira_credential if config.jira.url else "",
-        credential_kind=settings.jira_login,
+        login=settings.jira_credential if config.jira.url else "",
+        login_kind=settings.jira_login,
     )
 
 

@@ -11,7 +11,7 @@ from harness.util.validation import read_stored
 
 FORMAT = 1
 FOLDER = "explain"
-EXPLICABLE = FAILING | {"known-failure"}
+EXPLICABLE = FAILING | {"known-failure", "existing"}
 
 
 @dataclass(frozen=True)

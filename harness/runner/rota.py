@@ -214,4 +214,5 @@ def _usual_seconds(state: RunState) -> float:
     timed = [
         c.attempts[0].duration for c in state.cases.values() if c.attempts and c.kind == "test"
     ]
-    return fmean([*timed, *[USUAL_SECONDS] * 100])  # a file that skips itself says little
+    # A few tests that skip themselves at once say little of the rest.
+    return max(fmean(timed or [0]), fmean([*timed, *[USUAL_SECONDS] * 100]))

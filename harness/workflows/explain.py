@@ -108,7 +108,7 @@ def faults_of(run: Run, folder: Path, each: int | None = None) -> list[Fault]:
 
 def named_faults(run: Run, names: Sequence[str]) -> list[Fault]:
     """Those that these ids, files or folders name. Raises InputError if one names none."""
-    known = [c for c in run.cases if c.outcome == "known-failure" and c.reproduce]
+    known = [c for c in run.cases if c.outcome in ("known-failure", "existing") and c.reproduce]
     faults, found = [*_all_faults(run), *known], dict[str, Fault]()
     for name in map(str.strip, names):
         named = [f for f in faults if within(f.id, name) or within(f.id.rpartition("::")[2], name)]

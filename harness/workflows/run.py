@@ -38,6 +38,7 @@ from harness.workflows.time_left import Standing
 log = logging.getLogger(__name__)
 
 NEW_STACKS_SHARE = 0.9
+JOBS_SHARE = 0.98
 
 
 def run_here(inputs: Inputs, journal: Journal, machine: Machine) -> Run:
@@ -96,12 +97,13 @@ def start_run(inputs: Inputs, folder: Path) -> Run:
     made = not folder.exists()
     with _resumable(folder), closing(Journal(folder)) as journal:
         journal.begin(inputs.request)
-        journal.set_limit(_own_share(inputs.request, inputs.request.max_time))
+        seconds = _own_share(inputs.request, inputs.request.max_time)
+        _set_limit(journal, inputs.request, seconds)
         try:
             if not inputs.request.site:
                 return run_here(inputs, journal, Machine())
             journal.close()
-            return _run_at_site(inputs, folder, journal.state.limit)
+            return _run_at_site(inputs, folder, TimeLimit.from_now(seconds))
         except InputError:
             # If nothing ran, the corrected command must be able to use the same folder.
             if not (journal.state.done or jobs.load_jobs(folder).jobs):
@@ -122,7 +124,7 @@ def resume_run(folder: Path, budget: float | None = None, max_time: float | None
     if budget is not None or (seconds and not attaching):
         with closing(Journal(folder)) as journal:
             journal.reload()
-            journal.set_limit(seconds)
+            _set_limit(journal, request, seconds)
             if budget is not None:
                 journal.add(records.BudgetAdded(budget))
     if request.site:
@@ -134,10 +136,16 @@ def resume_run(folder: Path, budget: float | None = None, max_time: float | None
         return run_here(inputs, journal, Machine())
 
 
+def _set_limit(journal: Journal, request: Request, seconds: float | None) -> None:
+    """A cluster's job ends a little before its follower would cancel it."""
+    journal.set_limit(seconds * JOBS_SHARE if seconds and request.site else seconds)
+
+
 def _own_share(request: Request, seconds: float | None) -> float | None:
     """An upgrade of live stacks leaves some of its limit to the old one."""
-    is_first_half = request.role == "upgrade" and request.against
-    return seconds * NEW_STACKS_SHARE if seconds and is_first_half else seconds
+    if seconds and request.role == "upgrade" and request.against:
+        seconds *= NEW_STACKS_SHARE
+    return seconds
 
 
 def new_folder(inputs: Inputs, label: str = "") -> Path:

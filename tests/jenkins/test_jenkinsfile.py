@@ -64,7 +64,7 @@ echo "$3 $JIRA_TOKEN$GIT_PASSWORD" >> calls
 [ -z "$REAL" ] || exec {shlex.quote(sys.executable)} -c {shlex.quote(REAL)} "$@"
 case "$3" in
     plan) printf 'TITLE=t\\tAGENT=jax-xpu\\tREPORT=harness-report\\tSCHEDULE=H 1 * * *\\t'
-          echo "DELIVERY=filing tickets\tCREDENTIAL=jira\tCREDENTIAL_KIND=${{KIND:-user}}" ;;
+          echo "DELIVERY=filing tickets\tLOGIN=jira\tLOGIN_KIND=${{KIND:-user}}" ;;
     run) exit "${{RUN_EXIT:-0}}" ;;
     deliver) exit "${{DELIVER_EXIT:-0}}" ;;
     collect) [ -z "$COLLECT_EXIT" ] || exit "$COLLECT_EXIT"

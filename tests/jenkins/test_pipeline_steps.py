@@ -75,7 +75,7 @@ def step(config, monkeypatch):
 def test_what_a_build_runs(config, env, now, titles, hours):
     entries = plan_build(config, env, now)
     assert [entry.title for entry in entries] == titles
-    assert {entry.seconds for entry in entries} == {str(hours * 3600)}
+    assert {entry.limit_seconds for entry in entries} == {str(hours * 3600)}
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def test_a_finding_is_a_case_and_a_ticket_and_is_kept_until_it_passes(project):
     done = project.run(*search, first, **project.faulty)
     name = name_of(next(seeds(str(first), 1, sharded=False)))
     outcomes = {"test_search[1]": "passed", f"test_seed[{name}]": "failed"}
-    assert (done.code, done.outcomes) == (1, outcomes)
+    assert (done.code, done.outcomes) == (3, outcomes)  # there is no stack to compare with
     case = done.cases[f"test_seed[{name}]"]
     assert case.message.startswith("RuntimeError: Generated program: wrong value in dot.\n")
     assert "\nShrunk program: jit: dot\n" in case.message

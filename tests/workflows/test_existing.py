@@ -66,6 +66,7 @@ def test_only_a_finding_that_the_kept_stack_lacks_fails_the_run(search, lab):  #
     assert list(map(len, causes)) == [1, 2]
     assert "Generated program: wrong value in a" in (done.folder / "report.html").read_text()
     assert "1 existing fault" in search.harness("history").out
+    assert search.harness("compare", alone.folder, done.folder).code == 1
     assert search.run("test_s.py::test_seed[a]", WRONG="a").code == 1
 
 
