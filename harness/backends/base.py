@@ -29,8 +29,10 @@ class Backend:
     """Regular expressions for the names of pip packages."""
     plugin_modules = ""
     """And for the names of its modules in `jax_plugins`."""
-    plugin_libraries = ""
-    """A pattern for its PJRT library, from the folder that holds jax/."""
+    plugin_libraries: tuple[str, ...] = ()
+    """Patterns for its PJRT library, from the folder that holds jax/."""
+    runtime_extra: tuple[str, str] = ("", "")
+    """The plugin's extra that installs its runtime, and the start of a package that it brings."""
     install_command = ""
     list_command = ""
     """The vendor's command that lists the devices."""
@@ -118,7 +120,18 @@ class Backend:
     def release_set(self, packages: Strings, jax: str, jaxlib: str) -> list[str] | None:
         """The pins that give a release of jax the plugin in `packages`; None if there is none."""
         names = [name for name in self.plugins(packages) if name.startswith("jax-")]
-        return [f"jax=={jax}", f"jaxlib=={jaxlib}", *(f"{name}=={jaxlib}" for name in names)]
+        pins = (f"{self.with_runtime(name, packages)}=={jaxlib}" for name in names)
+        return [f"jax=={jax}", f"jaxlib=={jaxlib}", *pins]
+
+    def with_runtime(self, package: str, packages: Strings) -> str:
+        """A package's name, with the extra that brings its runtime if that came from pip."""
+        extra, brought = self.runtime_extra
+        has_runtime = extra and any(name.startswith(brought) for name in packages)
+        return f"{package}[{extra}]" if has_runtime and package.endswith("-plugin") else package
+
+    def driver_faults(self, stack: Fingerprint) -> Iterator[str]:
+        """A sentence if the driver is known to be too old for the plugin."""
+        return iter(())
 
     def jax_for(self, plugin: str, version: str) -> str:
         """The release of jax that a release of its plugin was built for, or ''."""
@@ -126,8 +139,7 @@ class Backend:
 
     def missing_libraries(self, site: Path, tool: Tool) -> list[str]:
         """Every library that a plugin in `site` cannot find. The loader names only the first."""
-        pattern = self.plugin_libraries
-        files = [str(file) for file in site.glob(pattern)] if pattern else []
+        files = [str(file) for pattern in self.plugin_libraries for file in site.glob(pattern)]
         return re.findall(r"(\S+) => not found", tool("ldd", *files)) if files else []
 
     def toolkit_fix(self, stack: Fingerprint) -> str:

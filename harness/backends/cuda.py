@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from harness.shared.fingerprint import Fingerprint
 
 # Power cap, hardware slowdown, two kinds of thermal slowdown, and power brake. Idle is harmless.
 _THROTTLES = 0x4 | 0x8 | 0x20 | 0x40 | 0x80
+_OLDEST_DRIVERS = {"12": 525, "13": 580}
 _BEFORE_AMPERE = re.compile(r"\b([PV]100S?|T4|[KMP]\d0|P4|GTX|TITAN|RTX 20\d\d|Quadro)\b")
 
 
@@ -21,6 +23,7 @@ class Cuda(Backend):
     plugin_modules = r"xla_cuda\w*"
     toolkit_packages = r"nvidia-(cuda-runtime|cuda-nvcc|cublas|cudnn|nccl)(-cu\d+)?"
     install_command = "pip install 'jax[cuda12]' or 'jax[cuda13]', at the stack's jax version"
+    runtime_extra = ("with-cuda", "nvidia-cublas")
     list_command = "nvidia-smi"
     driver_libraries = dict.fromkeys(["libcuda.", "libnvidia"], "Install the NVIDIA driver.")
 
@@ -62,10 +65,15 @@ class Cuda(Backend):
     def share_of_card(self, stack: Fingerprint) -> str:
         return "a MIG slice of a card" if "MIG" in stack.hardware else "a whole card"
 
-    def release_set(self, packages: Strings, jax: str, jaxlib: str) -> list[str] | None:
-        pins = super().release_set(packages, jax, jaxlib) or []
-        extra = "[with-cuda]" * any(name.startswith("nvidia-cublas") for name in packages)
-        return [pin.replace("-plugin==", f"-plugin{extra}==") for pin in pins]
+    def driver_faults(self, stack: Fingerprint) -> Iterator[str]:
+        cuda = re.match(r"jax-cuda(\d+)", stack.plugin.get("name", ""))
+        needed = _OLDEST_DRIVERS.get(cuda[1], 0) if cuda else 0
+        drivers = re.findall(r"(\d+)\.[\d.]+", stack.driver.get("nvidia", ""))
+        if cuda and any(int(driver) < needed for driver in drivers):
+            yield (
+                f"Driver {stack.driver['nvidia']} is too old for CUDA {cuda[1]}, which needs "
+                f"{needed} or newer. Upgrade it, or install the plugin for an older CUDA."
+            )
 
     def toolkit_fix(self, stack: Fingerprint) -> str:
         return "Install the plugin's with-cuda extra, or put CUDA on LD_LIBRARY_PATH."

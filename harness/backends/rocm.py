@@ -20,7 +20,7 @@ class Rocm(Backend):
     mask_variable = "ROCR_VISIBLE_DEVICES"
     plugin_packages = r"jax-rocm\d+-(plugin|pjrt)"
     plugin_modules = r"xla_rocm\d*"
-    plugin_libraries = "jax_plugins/xla_rocm*/xla_rocm_plugin.so"
+    plugin_libraries = ("jax_plugins/xla_rocm*/xla_rocm_plugin.so",)
     toolkit_packages = r"rocm(-sdk-(core|libraries[\w-]*))?"
     install_command = "pip install 'jax[rocm7-local]', at the stack's jax version"
     list_command = "rocm-smi"

@@ -55,9 +55,13 @@ class Xpu(Backend):
     mask_variable = "ZE_AFFINITY_MASK"
     plugin_packages = rf"{EXTENSION}|jax-oneapi-(plugin|pjrt)"
     plugin_modules = r"intel_extension_for_openxla|xla_oneapi\w*"
-    plugin_libraries = "jax_plugins/intel_*/pjrt_plugin_*.so"
+    plugin_libraries = (
+        "jax_plugins/intel_*/pjrt_plugin_*.so",
+        "jax_plugins/xla_oneapi/xla_oneapi_plugin.so",
+    )
+    runtime_extra = ("with-oneapi", "intel-sycl-rt")
     toolkit_packages = r"intel-sycl-rt|dpcpp-cpp-rt|mkl|onemkl-sycl-blas"
-    install_command = f"pip install {EXTENSION} or jax-oneapi-plugin"
+    install_command = f"pip install {EXTENSION} or 'jax-oneapi-plugin[with-oneapi]'"
     list_command = "xpu-smi discovery"
     driver_libraries: ClassVar[dict[str, str]] = {
         "libze_": "Install the GPU driver's Level Zero loader (package libze1 or level-zero).",
@@ -136,7 +140,9 @@ class Xpu(Backend):
     def toolkit_fix(self, stack: Fingerprint) -> str:
         needs = _needs_of(stack.packages)
         oneapi = f"oneAPI {needs.oneapi}" if needs else "the oneAPI that it was built with"
-        return f"Load {oneapi} (compiler and MKL) in the stack's setup lines."
+        load = f"Load {oneapi} (compiler and MKL) in the stack's setup lines"
+        has_extra = "jax-oneapi-plugin" in stack.packages
+        return f"{load}, or install the plugin's with-oneapi extra." if has_extra else f"{load}."
 
     def hidden_devices(self, stack: Fingerprint) -> Iterator[str]:
         selector = stack.env.get("ONEAPI_DEVICE_SELECTOR")

@@ -17,7 +17,7 @@ from uv import find_uv_bin
 from harness.backends import backend_of
 from harness.bisection.index import index_url, releases_of
 from harness.bisection.versions import BaseStack, BuiltVersion, Versions
-from harness.stack.contents import link_packages
+from harness.stack.contents import link_packages, site_path
 from harness.stack.keeping import layout_of
 from harness.stack.requirements import PIP_SECONDS, UNDER_TEST, pip_install
 from harness.stack.store import sha256_of
@@ -154,10 +154,13 @@ def _other_packages(base: BaseStack, home: Path, minor: str) -> list[Path]:
     def wanted(name: str) -> bool:
         return name not in own and not re.fullmatch(f"{UNDER_TEST.pattern}|pip|llvmlite", name)
 
-    links = base.folder / f"others-{home.name}"
-    build_once(links, lambda draft: link_packages(map(Path, layout.sites), wanted, draft))
+    links, sites = base.folder / f"others-{home.name}", list(map(Path, layout.sites))
+    build_once(links, lambda draft: link_packages(sites, wanted, [], draft / site_path(minor)))
     editable = [Path(folder) for folder in layout.path if folder not in layout.sites]
-    return [links, *(folder for folder in editable if not (folder / "jax").is_dir())]
+    return [
+        links / site_path(minor),
+        *(folder for folder in editable if not (folder / "jax").is_dir()),
+    ]
 
 
 def _uv(base: BaseStack, *arguments: str) -> None:

@@ -68,7 +68,7 @@ class Slurm:
             return Status("unreachable", reply.last_error)
         # The controller forgets a job after five minutes. Accounting, if it is on, does not.
         accounted = call(
-            ["sacct", *cluster, "-n", "-P", "-X", "-j", number, "--format=JobState,ExitCode"]
+            ["sacct", *cluster, "-n", "-P", "-X", "-j", number, "--format=State,ExitCode"]
         )
         row = re.match(r"([A-Z_]+)[^|\n]*\|(\S*)", accounted.stdout)
         status = status_of(row[1], row[2], "") if row else GONE

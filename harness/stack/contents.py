@@ -9,7 +9,7 @@ import csv
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.metadata import Distribution
 from pathlib import Path
 
@@ -103,23 +103,44 @@ def import_path(module: str, file: str) -> str:
     return "/".join([*(parts if name.startswith("__init__.") else parts[:-1]), name])
 
 
-def link_packages(folders: Iterable[Path], wanted: Callable[[str], bool], target: Path) -> None:
-    """Link into `target` the installed packages whose names are wanted. The first of each wins."""
-    seen = set()
-    for info in (info for folder in folders for info in sorted(folder.glob("*.dist-info"))):
-        name = canonicalize_name(info.name.partition("-")[0])
-        if name in seen or not wanted(name):
-            continue
-        seen.add(name)
-        read, stem = Distribution.at(info).read_text, name.replace("-", "_")
-        listed = (read("RECORD") or read("top_level.txt") or "").splitlines()
-        entries = {re.split("[/,]", line)[0] for line in listed} - {"", "..", "__pycache__", "bin"}
-        for entry in {
-            *entries,
-            *(f"{e}.py" for e in (*entries, stem)),
-            stem,
-            f"{stem}.libs",
-            info.name,
-        }:
-            if (info.parent / entry).exists() and not (target / entry).exists():
-                (target / entry).symlink_to(info.parent / entry)
+def link_packages(
+    folders: Sequence[Path], wanted: Callable[[str], bool], others: Sequence[Path], target: Path
+) -> None:
+    """Link the files of the wanted packages in `folders` into the site-packages folder `target`.
+
+    Packages may share a folder, as all NVIDIA's do. It would hide the one that it stands in for, so
+    it also gets the files that the unwanted packages have there in `others`.
+    """
+    for name, info in _installed(folders).items():
+        for path in _files_of(info) if wanted(name) else ():
+            _link(info.parent / path, target / path)
+    shared = {entry.name for entry in target.glob("*") if not entry.is_symlink()}
+    for name, info in _installed(others).items():
+        for path in _files_of(info) if not wanted(name) else ():
+            if path.partition("/")[0] in shared:
+                _link(info.parent / path, target / path)
+
+
+def _installed(folders: Sequence[Path]) -> dict[str, Path]:
+    """The .dist-info folder of each package. The first of a name wins."""
+    infos = [info for folder in folders for info in sorted(folder.glob("*.dist-info"))]
+    return {canonicalize_name(info.name.partition("-")[0]): info for info in reversed(infos)}
+
+
+def _files_of(info: Path) -> list[str]:
+    """From its site-packages. A kept stack has no RECORD, so there its top folders must do."""
+    read, stem = Distribution.at(info).read_text, info.name.partition("-")[0].lower()
+    if record := read("RECORD"):
+        paths = (row[0] for row in csv.reader(record.splitlines()) if row)
+        return [p for p in paths if not (p.startswith(("/", "../../../../")) or "/bin/" in p[:13])]
+    tops = {stem, *(read("top_level.txt") or "").split()} - {"nvidia"}
+    if part := re.fullmatch(r"nvidia_(\w+?)(_cu\d+)?", stem):
+        tops.add(f"nvidia/{part[1]}")
+    return [*tops, *(f"{top}.py" for top in tops), f"{stem}.libs", info.name]
+
+
+def _link(file: Path, link: Path) -> None:
+    link = Path(os.path.normpath(link))
+    if file.exists() and not link.exists():
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(os.path.normpath(file))

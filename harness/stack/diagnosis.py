@@ -11,6 +11,8 @@ from harness.util.errors import StackError
 
 NEEDED = ("jax", "jaxlib")
 
+_NO_DEVICE = re.compile(r"cuInit|NO_DEVICE|[Nn]o (visible|supported) (GPU )?devices")
+
 
 class BackendError(StackError):
     """The backend did not start. `stack` is as much of its fingerprint as could be read."""
@@ -52,7 +54,7 @@ def _causes(probe: Probe) -> Iterator[str]:
         *re.findall(r"(lib[\w.+-]+): cannot open shared object", text),
         *probe.missing_libraries,
     }
-    by_fix = defaultdict(list)
+    by_fix, raised = defaultdict(list), _raised_by_plugin(probe.stderr)
     for library in sorted(libraries):
         by_fix[_where_to_get(library, stack)].append(library)
     for fix, names in by_fix.items():
@@ -62,6 +64,7 @@ def _causes(probe: Probe) -> Iterator[str]:
             f"A library lacks {symbol[1] or symbol[2]}, so it is not the version that the plugin "
             "was built with. Check the driver's loader and the toolkit on LD_LIBRARY_PATH."
         )
+    yield from backend.driver_faults(stack)
     if flag := re.search(r"Unknown flags? in XLA_FLAGS: (.*)", text):
         yield f"This jaxlib does not know {flag[1].strip()}. Take it out of XLA_FLAGS."
     if {"XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"} <= stack.env.keys():
@@ -78,16 +81,17 @@ def _causes(probe: Probe) -> Iterator[str]:
                 "ml-dtypes in one pip command, so that they are resolved together."
             )
     elif own and "list of known backends" in probe.error and not libraries:
-        raised = re.findall(r"^\w*(?:Error|Exception): .*", probe.stderr, re.M)[-1:]
         yield " ".join(
             [
                 f"No plugin has registered the platform '{own.platform}'.",
-                *(f"One raised {line.rstrip('.')}." for line in raised),
+                *([f"One raised {raised}."] if raised else []),
                 f"Install it, or define [backends.{own.name}]. For the CPU, give --backend cpu.",
             ]
         )
     elif backend.plugin_packages and not stack.plugin and not own:
         yield f"The stack has no {stack.backend} plugin. Run: {backend.install_command}."
+    elif raised and not (libraries or _NO_DEVICE.search(raised)):
+        yield f"The plugin raised {raised}. {backend.toolkit_fix(stack)}"
     elif backend.list_command and not stack.devices and not libraries:
         yield from backend.hidden_devices(stack)
         driver = "" if stack.driver else ", and no driver was found"
@@ -95,6 +99,16 @@ def _causes(probe: Probe) -> Iterator[str]:
             f"The plugin found no GPU{driver}. Check that `{backend.list_command}` lists one, and "
             "that this job or container was given it."
         )
+        if raised:
+            yield f"The plugin raised {raised}."
+
+
+def _raised_by_plugin(stderr: str) -> str:
+    """The last exception that was logged, or ''. JAX logs a plugin's, and goes on without it."""
+    found = re.findall(
+        r"^[\w.]*(?:Error|Exception): .*(?:\n[A-Z][\w ]+ version: .*)*", stderr, re.M
+    )
+    return " ".join(found[-1].split()).rstrip(".") if found else ""
 
 
 def _where_to_get(library: str, stack: Fingerprint) -> str:

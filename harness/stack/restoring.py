@@ -85,6 +85,11 @@ def restore(
         lines.append(f"import site, sys; {add}({str(path)!a})")
     (folder / site).mkdir(parents=True)
     (folder / site / "kept.pth").write_text("\n".join(lines) + "\n")
+    # Intel's wheels put their runtime in lib/, from where the plugin loads it by `sys.prefix`.
+    for digest in kept.trees.keys() & libraries.keys():
+        for library in store.path(digest).glob("lib/*.so*"):
+            if not (link := folder / "lib" / library.name).exists():
+                link.symlink_to(library)
     settings = f"home = {Path(python).parent}\ninclude-system-site-packages = false\n"
     (folder / "pyvenv.cfg").write_text(settings, encoding="utf-8")
     (folder / "bin").mkdir()

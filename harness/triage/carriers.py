@@ -1,5 +1,6 @@
 """Finds which changed package or variable carries a fault, by changing each back."""
 
+import os
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from harness.analysis.group_search import curing_sets
 from harness.backends import MASK_VARIABLES
-from harness.stack.contents import link_packages
+from harness.stack.contents import link_packages, site_path
 from harness.stack.keeping import layout_of
 from harness.stack.kept_variables import keepable
 from harness.triage.symptoms import Symptom
@@ -54,14 +55,18 @@ def package_carriers(
     if new.installed != old.installed and (plugin := new.plugin.get("name")) in old.packages:
         changed += [plugin] * (plugin not in changed)
     try:
-        stack = good.context.stack
-        folders = list(map(Path, layout_of(stack.python, stack.env).path)) if changed else []
+        stacks = [side.context.stack for side in (good, bad) if changed]
+        folders = [list(map(Path, layout_of(s.python, s.env).path)) for s in stacks]
     except UnavailableError:
         return
 
     def reverted(names: list[str]) -> Setting:
-        link_packages(folders, names.__contains__, folder := trials.new_folder())
-        return bad.with_path(folder)
+        # It is laid out as an environment, since Intel's wheels put libraries in its lib/.
+        site = (prefix := trials.new_folder()) / site_path("3")
+        link_packages(folders[0], names.__contains__, folders[1], site)
+        paths = [str(prefix / "lib"), bad.context.stack.env.get("LD_LIBRARY_PATH")]
+        libraries = os.pathsep.join(filter(None, paths))
+        return bad.with_path(site).with_variables({"LD_LIBRARY_PATH": libraries})
 
     for names in curing_sets(changed, lambda names: symptom.effect(reverted(names))):
         yield Carrier(" and ".join(f"{n} {old.packages[n]} -> {new.packages[n]}" for n in names))

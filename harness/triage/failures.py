@@ -10,6 +10,7 @@ from harness.runner.nodes import device_masks
 from harness.shared.programs import Program
 from harness.shared.signature import headline
 from harness.triage import programs
+from harness.triage.cures import Cure
 from harness.triage.inquiry import Inquiry
 from harness.triage.programs import Culprit, Witness
 from harness.triage.scripts import write_failure_script
@@ -19,6 +20,7 @@ from harness.triage.trials import Setting, Trial
 HANG_SECONDS = 30
 """A case that ran out of time counts as hung after this long."""
 REPEATS = 2
+STEADYING_FLAGS = ("--xla_gpu_autotune_level=0", "--xla_gpu_exclude_nondeterministic_ops=true")
 _OF_A_FINDING = {
     "crash": "A crash",
     "hang": "A hang",
@@ -71,10 +73,30 @@ def _reproduce(inquiry: Inquiry, case: Case) -> Failure | None:
         return None
     trials.limit_to(first)
     failure = Failure(trials, bad, first)
-    if not all(failure.is_same(trials.run(bad)) for _ in range(REPEATS)):
+    again = [trials.run(bad) for _ in range(REPEATS)]
+    if not all(map(failure.is_same, again)):
         inquiry.summary = f"{inquiry.symptom} comes only in some runs, so no cure can be proven."
         return None
-    return failure
+    return failure if all(map(failure.repeats, again)) else _steadied(inquiry, failure)
+
+
+def _steadied(inquiry: Inquiry, failure: Failure) -> Failure:
+    """For wrong values that differ from run to run, as they do when a GPU's kernels are tuned.
+
+    A flag that makes them repeat is held through the search, unless it is itself a cure.
+    """
+    trials, bad, loose = inquiry.trials, inquiry.bad, replace(failure, exact=False)
+    for flag in STEADYING_FLAGS if not bad.context.fingerprint.on_cpu else ():
+        held = bad.with_flags(flag)
+        steady = Failure(trials, held, trials.run(held))
+        if steady.first.outcome == "passed" and (proof := loose.proof(held)):
+            inquiry.cures.append(Cure(f"the flag {flag[2:].partition('=')[0]}", (flag,), proof))
+            break
+        if loose.is_same(steady.first) and steady.repeats(trials.run(held)):
+            inquiry.evidence.append(f"Its values repeat with {flag}, which all later trials had.")
+            inquiry.bad = held
+            return steady
+    return loose
 
 
 def _find_good_stack(inquiry: Inquiry) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harness.backends import backend_of
 from harness.programs.watching import Watch
 from harness.shared.apps import RETURNED
 from harness.shared.programs import Program, Replayed, Tensor
@@ -17,7 +18,11 @@ from harness.util.processes import Finished, describe_exit
 from harness.util.validation import parse
 
 ROUNDING = 1e-4
-"""A smaller difference is taken for the fault only if no program has a larger one."""
+"""A smaller difference is taken for the fault only if no program has a larger one, and only
+between stacks that round alike."""
+TF32_ROUNDING = 4e-3
+HALF_ROUNDING = 3e-2
+"""Between backends, the same for products that one rounds to TF32, and for floats of 16 bits."""
 MAX_CRASHES = 2
 
 
@@ -148,11 +153,9 @@ def find_culprit(
         candidates = [program for program in candidates if program.devices > 1]
     results = replay(trials, witness.setting, candidates, witness.action)
     ran = [(p, r) for p, r in zip(candidates, results, strict=True) if not r.error]
-    wrong = [(p, r) for p, r in ran if broke or r.difference > ROUNDING]
-    rounds_alike = witness.action != "interpret"
-    wrong = wrong or rounds_alike * sorted(
-        ((p, r) for p, r in ran if r.difference), key=lambda pair: -pair[1].difference
-    )
+    wrong = [(p, r) for p, r in ran if broke or r.difference > rounding(p, bad, witness)]
+    if not wrong and _rounds_alike(bad, witness):
+        wrong = sorted(((p, r) for p, r in ran if r.difference), key=lambda p: -p[1].difference)
     if not wrong:
         return None, bool(candidates) and len(ran) == len(candidates)
     program, right = wrong[0]
@@ -161,6 +164,23 @@ def find_culprit(
     if not (again.error if broke else again.difference):
         return None, False  # it goes wrong only in the test's own process
     return Culprit(program, again.difference), True
+
+
+def _rounds_alike(bad: Setting, witness: Witness) -> bool:
+    backends = {side.context.fingerprint.backend for side in (bad, witness.setting)}
+    return witness.action != "interpret" and len(backends) == 1
+
+
+def rounding(program: Program, bad: Setting, witness: Witness) -> float:
+    """The largest difference from the witness's results that is no sign of a fault."""
+    stack = bad.context.fingerprint
+    if _rounds_alike(bad, witness):
+        return ROUNDING
+    if re.search(r"[x<]b?f16>", program.text):
+        return HALF_ROUNDING
+    products = re.findall(r"stablehlo\.(?:dot_general|convolution).*f32>.*", program.text)
+    rounds = backend_of(stack).uses_tf32(stack) and any("HIGHEST" not in p for p in products)
+    return TF32_ROUNDING if rounds else ROUNDING
 
 
 def shrink(trials: Trials, bad: Setting, witness: Witness, culprit: Culprit) -> Culprit:
@@ -178,7 +198,7 @@ def shrink(trials: Trials, bad: Setting, witness: Witness, culprit: Culprit) -> 
         if expected:
             shows = _error(result) == expected
         else:
-            shows = result.difference > min(ROUNDING, culprit.difference / 2)
+            shows = result.difference > min(rounding(cut, bad, witness), culprit.difference / 2)
         if shows:
             return Culprit(cut, result.difference, _main_operation(cut))
     return replace(culprit, operation=function_name(culprit.program))

@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness.backends import MASK_VARIABLES, platform_env
+from harness.backends import MASK_VARIABLES, backend_of, platform_env
 from harness.backends.plugin import LIBRARIES_VARIABLE
 from harness.config.settings import BUNDLED, PACKAGE
 from harness.programs.tensors import pack, unpack
@@ -175,12 +175,15 @@ def _header(inquiry: Inquiry, program: Program | None) -> str:
     stack, good = context.fingerprint, inquiry.good.context.fingerprint if inquiry.good else None
     names = dict.fromkeys(["jax", "jaxlib", "numpy", stack.plugin.get("name", "")])
     pins = ", ".join(
-        f'"{name}=={stack.packages[name]}"' for name in names if name in stack.packages
+        f'"{backend_of(stack).with_runtime(name, stack.packages)}=={stack.packages[name]}"'
+        for name in names
+        if name in stack.packages
     )
     own = {k: v for k, v in stack.env.items() if k not in MASK_VARIABLES and "CACHE" not in k}
     shared = {k: v for k, v in own.items() if good is None or good.env.get(k) == v}
     suite = harmless(context.suites[inquiry.trials.suite].settings.env)
     flags = [shared.pop("XLA_FLAGS", ""), suite.pop("XLA_FLAGS", "")]
+    flags += inquiry.bad.flags
     if program and program.devices > 1:
         flags.append(f"--xla_force_host_platform_device_count={program.devices}")
     needs = " ".join(

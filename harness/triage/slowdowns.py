@@ -23,6 +23,7 @@ MAX_ROWS = 15
 CLEAR = math.log(1.3)
 """A replay is timed without a pair, so it can show only a gap of this size."""
 
+_OPCODE = re.compile(r"^\s*(?:ROOT )?\S+ = .*?[\])}] ([a-z][a-z-]*)\(", re.M)
 _COSTS = {
     "compile time": "compile_seconds",
     "peak memory": "peak_bytes",
@@ -119,6 +120,24 @@ def _tell_layers(inquiry: Inquiry, gap: float, new: float, moved: float, old: fl
         inquiry.layer = "compiler" if backend > front else "jax"
 
 
+def program_change(old: Replayed, new: Replayed) -> str:
+    """A sentence on how the compiled program differs between the good stack and the bad."""
+    before, after = (Counter(_OPCODE.findall(side.optimized)) for side in (old, new))
+    names = sorted(before | after, key=lambda name: (-abs(after[name] - before[name]), name))
+    moved = [f"{n} {before[n]} -> {after[n]}" for n in names if before[n] != after[n]][:5]
+    memory = f"{old.temporary_bytes:,} -> {new.temporary_bytes:,} bytes"
+    if not moved and old.temporary_bytes == new.temporary_bytes:
+        return (
+            "The compiled program has the same operations and temporary memory on both stacks, "
+            "which points at the runtime, or at the code made for each operation."
+        )
+    operations = f"{before.total():,} -> {after.total():,} ({', '.join(moved)})"
+    return (
+        f"The compiled program has changed. Its operations: {operations if moved else 'the same'}. "
+        f"Its temporary memory: {memory}."
+    )
+
+
 def _tabulate(inquiry: Inquiry, old: Replayed, new: Replayed) -> None:
     """Add the table of operations, and the diff of the optimized HLO."""
     before, after = Counter[str](), Counter[str]()
@@ -131,6 +150,7 @@ def _tabulate(inquiry: Inquiry, old: Replayed, new: Replayed) -> None:
     ]
     inquiry.operation = names[0] if after else ""
     if old.optimized and new.optimized:
+        inquiry.evidence.insert(0, program_change(old, new))
         good, bad = (comparable_lines(side.optimized) for side in (old, new))
         diff = "\n".join(difflib.unified_diff(good, bad, "good", "bad", lineterm=""))
         inquiry.hlo_diff = f"{inquiry.files}.diff"

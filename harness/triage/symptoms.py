@@ -38,6 +38,8 @@ class Failure:
     bad: Setting
     first: Trial
     """How it fails with nothing changed."""
+    exact: bool = True
+    """Its message repeats to the last digit."""
 
     def is_same(self, trial: Trial) -> bool:
         return is_same_failure(trial, self.first.outcome, self.first.message)
@@ -47,8 +49,11 @@ class Failure:
         if trial.outcome == "passed":
             return "cured"
         # Without a pass that it needs, XLA can give other wrong values, which would hide a cure.
-        unchanged = _without_addresses(trial.message) == _without_addresses(self.first.message)
+        unchanged = self.repeats(trial) if self.exact else self.is_same(trial)
         return "same" if unchanged else "other"
+
+    def repeats(self, trial: Trial) -> bool:
+        return _without_addresses(trial.message) == _without_addresses(self.first.message)
 
     def proof(self, setting: Setting) -> str:
         runs = (self.trials.run(setting, fresh=True) for _ in range(PASSES))

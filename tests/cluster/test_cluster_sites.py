@@ -150,6 +150,8 @@ def test_launchers_give_each_rank_its_whole_node(file):
 def test_accounting_speaks_for_a_job_that_slurm_has_forgotten(monkeypatch, row, state):
     def call(command):
         assert command[1] == "--clusters=far" and "7" in command
+        if command[0] == "sacct" and command[-1] != "--format=State,ExitCode":
+            return Finished(1, "", "sacct: error: Invalid field requested")
         forgotten = Finished(1, "", "slurm_load_jobs error: Invalid job id specified")
         return Finished(0, f"{row}\n", "") if command[0] == "sacct" else forgotten
 

@@ -4,6 +4,8 @@ import pytest
 
 from harness.results.changes import stack_changes
 from harness.shared.fingerprint import Fingerprint
+from harness.stack import diagnosis
+from harness.stack.probing import Probe
 
 EXTENSION = "intel-extension-for-openxla"
 
@@ -42,6 +44,23 @@ def test_a_flag_that_kills_real_jax_is_named(real):
 def test_doctor_explains_an_xpu_stack(project, machine, env, words):
     done = project.stand_in("xpu", **machine).harness("doctor", **env)
     assert done.code == 3 and words in done.out
+
+
+@pytest.mark.parametrize(
+    ("logged", "driver", "words", "not_words"),
+    [
+        ("RuntimeError: Unable to load cuDNN. Is it installed?", "580.65", "load cuDNN", "no GPU"),
+        ("RuntimeError: cuInit(0) failed: 803", "550.54", "CUDA 13, which needs 580", "cuDNN"),
+        ("RuntimeError: cuInit(0) failed: NO_DEVICE", "580.65", "found no GPU", "too old"),
+    ],
+)
+def test_a_cuda_plugin_that_fails_is_quoted(logged, driver, words, not_words):
+    plugin = {"name": "jax-cuda13-plugin", "version": "0.10.2"}
+    packages = dict.fromkeys(["jax", "jaxlib", plugin["name"]], "0.10.2")
+    stack = Fingerprint(backend="cuda", packages=packages, plugin=plugin, driver={"nvidia": driver})
+    found = Probe(stack, "Unable to initialize backend 'cuda'", f"Traceback:\n{logged}\n", None, [])
+    said = " ".join(diagnosis._causes(found))
+    assert words in said and not_words not in said
 
 
 def test_auto_refuses_to_guess_between_two_plugins(project):
