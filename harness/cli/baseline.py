@@ -41,7 +41,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(metavar="ACTION", required=True)
     record = actions.add_parser("record", help="time the targets' benchmarks and store them")
     options.add(record, "targets", nargs="*")
-    options.add(record, "--app", *options.SELECTION, "--stack", "--install", "--commit")
+    options.add(
+        record, "--app", "--compile-for", *options.SELECTION, "--stack", "--install", "--commit"
+    )
     options.add(record, "--site", "--processes")
     record.add_argument("--reason", default="", metavar="TEXT", help="kept with the timings")
     record.set_defaults(handler=handle_record)

@@ -33,7 +33,7 @@ _ASKED = ("targets", "package", "wheels", "repo", "build", "good", "bad", "backe
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add(parser, "targets", nargs="*")
-    options.add(parser, "--app")
+    options.add(parser, "--app", "--compile-for")
     add = parser.add_argument
     add("--good", required=True, metavar="VERSION", help="a release or commit without the fault")
     add("--bad", required=True, metavar="VERSION", help="one that has it")
@@ -53,7 +53,9 @@ def handle(arguments: argparse.Namespace) -> int:
         f"{name}={vars(arguments)[name]}" for name in (*_ASKED, "keyword", "size", "seed", "site")
     ]
     asked += [
-        f"{name}={given}" for name in ("env", "marker", "apps") if (given := vars(arguments)[name])
+        f"{name}={given}"
+        for name in ("env", "marker", "apps", "compile_for")
+        if (given := vars(arguments)[name])
     ]
     folder, record = _folder(arguments.out, config, asked)
     stack = open_stack(inputs.config, inputs.request.stack)

@@ -17,6 +17,7 @@ from harness.config.backends import BACKEND_NAME
 from harness.config.plan import check_unambiguous
 from harness.config.settings import MAX_SEED, SIZES, Config
 from harness.config.values import seconds_of
+from harness.programs.cards import CARDS
 from harness.results.run import GivenApp, Request
 from harness.shared.apps import PREFIX
 from harness.shared.ids import file_of
@@ -130,6 +131,7 @@ _SHARED: dict[str, dict[str, Any]] = {
         "metavar": '"SCRIPT ARGS"',
         "help": "a script, `-m MODULE` or a shell line, to check as it is; can be repeated",
     },
+    "--compile-for": choice(list(CARDS), "only compile the programs, for this card; needs no GPU"),
     "run": path("RUN", "a run's folder"),
     "--config": path("FILE", "in place of the project's harness.toml"),
     "--stack": stack("a stack in the config, or the path of a Python (default: this Python)"),
@@ -212,12 +214,16 @@ def request_of(
         raise InputError("--commit describes the wheel of --install. Give both, or neither.")
     targets = targets_of(arguments)
     check_unambiguous(config, targets, Path.cwd())
+    card = given("compile_for") or ""
+    if card and arguments.backend not in (None, "auto", "cuda", "cpu"):
+        raise InputError("--compile-for is for NVIDIA's cards. Leave --backend out.")
     kept = os.environ.get("HARNESS_KEPT", "").strip()
     targets, apps = _with_apps(targets, given("apps") or [], config)
     return Request(
         targets=targets,
         apps=apps,
-        backend=arguments.backend or config.backend,
+        backend="cpu" if card else arguments.backend or config.backend,
+        compile_for=card,
         **vars(stacks.choose_stacks(config, arguments.stack, against, dict(given("env") or []))),
         marker=(given("marker") or "").strip(),
         budget=given("budget"),

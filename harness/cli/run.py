@@ -28,7 +28,9 @@ from harness.workflows.upgrade import complete_upgrade
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add(parser, "targets", nargs="*")
-    options.add(parser, *options.SELECTION, "--app", "--stack", "--install", "--commit")
+    options.add(
+        parser, *options.SELECTION, "--app", "--compile-for", "--stack", "--install", "--commit"
+    )
     options.add(parser, "--jobs", "--site", "--out", "--budget", "--max-time")
     add = parser.add_argument
     pairing = "pair the timings with this stack, Python or wheel (default: gate.reference)"

@@ -22,7 +22,7 @@ DEFAULT_TIER = "weekly"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add(parser, "targets", nargs="*")
-    options.add(parser, "--app")
+    options.add(parser, "--app", "--compile-for")
     parser.add_argument(
         "--from",
         dest="old",

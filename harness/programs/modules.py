@@ -58,6 +58,13 @@ def describe(module: Any, options: Any) -> dict[str, Any]:
     }
 
 
+def program_bytes(executable: Any) -> int:
+    """The memory that a compiled program needs on each device, as the compiler counts it."""
+    stats = executable.get_compiled_memory_stats()
+    size = stats.argument_size_in_bytes + stats.output_size_in_bytes + stats.temp_size_in_bytes
+    return int(size - stats.alias_size_in_bytes)
+
+
 def lowerings(module: Any) -> dict[str, list[str]]:
     """For each of JAX's primitives in a module, the operations that it was lowered to."""
     found: dict[str, set[str]] = {}

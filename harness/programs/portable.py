@@ -13,6 +13,9 @@ from .modules import GENERIC, text_of, walk
 
 PLATFORMS = ("cpu", "cuda", GENERIC)
 
+MAX_REMEMBERED = 256
+"""A module is nearly always compiled as soon as it is lowered."""
+
 _VERSIONS = ("0.9.0", "0.19.0", "1.0.0", "1.4.0", "1.8.0", "1.11.0", "1.13.0")
 _CALLBACKS = ("pure_callback", "io_callback", "debug_callback", "debug_print")
 
@@ -28,26 +31,36 @@ class Relowering:
         def remembering(*arguments: Any, **keywords: Any) -> Any:
             lowered = self._lower(*arguments, **keywords)
             self._calls[id(lowered.module)] = lowered.module, arguments, keywords
+            if len(self._calls) > MAX_REMEMBERED:
+                del self._calls[next(iter(self._calls))]
             return lowered
 
         mlir.lower_jaxpr_to_module = remembering
 
+    def knows(self, module: Any) -> bool:
+        return id(module) in self._calls
+
     def variants(self, module: Any) -> dict[str, str]:
         """Its text for each other platform that has rules for all its primitives."""
-        _, arguments, keywords = self._calls.pop(id(module))
-        parameters, found = keywords["lowering_parameters"], {}
-        changes: dict[str, Any] = {"override_lowering_rules": self._zero_callbacks()}
-        if hasattr(parameters, "for_export"):  # nothing may then depend on the installed plugins
-            changes["for_export"] = True
-        for platform in set(PLATFORMS) - set(keywords["platforms"]):
-            other = keywords | {
-                "platforms": (platform,),
-                "backend" if "backend" in keywords else "backend_or_name": None,
-                "lowering_parameters": dataclasses.replace(parameters, **changes),
-            }
+        found = {}
+        for platform in sorted(set(PLATFORMS) - set(self._calls[id(module)][2]["platforms"])):
             with contextlib.suppress(Exception):
-                found[platform] = text_of(self._lower(*arguments, **other).module)
+                found[platform] = self.lower(module, platform)
         return found
+
+    def lower(self, module: Any, platform: str) -> str:
+        """Its text for a platform, with zeros in place of its callbacks."""
+        _, arguments, keywords = self._calls[id(module)]
+        parameters = keywords["lowering_parameters"]
+        changes: dict[str, Any] = {"override_lowering_rules": self._zero_callbacks()}
+        if hasattr(parameters, "for_export"):  # nothing may then depend on a device being there
+            changes["for_export"] = True
+        other = keywords | {
+            "platforms": (platform,),
+            "backend" if "backend" in keywords else "backend_or_name": None,
+            "lowering_parameters": dataclasses.replace(parameters, **changes),
+        }
+        return text_of(self._lower(*arguments, **other).module)
 
     def _zero_callbacks(self) -> tuple[tuple[Any, Any], ...]:
         mlir = self._mlir

@@ -71,7 +71,7 @@ class ProgramRecorder:
             program = modules.describe(module, options)
             if not self._everything:
                 program["lowerings"] = modules.lowerings(module)
-            if self._relowering:
+            if self._relowering and self._relowering.knows(module):
                 program["variants"] = self._relowering.variants(module)
         except Exception:  # whatever a new jax has changed must not change the result
             return compile_module(*arguments, **keywords)

@@ -18,7 +18,8 @@ def shards_of(tensor: dict[str, Any], count: int) -> list[Any]:
     return [unpack(tensor)[(*(slice(*axis) for axis in place), ...)] for place in places]
 
 
-def compile_program(program: dict[str, Any]) -> Any:
+def compile_program(program: dict[str, Any], devices: Any = None) -> Any:
+    """For these devices, or else for the first of JAX's default ones."""
     import jax
     import numpy as np
     from jax._src import compiler
@@ -28,7 +29,7 @@ def compile_program(program: dict[str, Any]) -> Any:
 
     if "lapack" in program["text"]:
         jax.jit(jax.numpy.linalg.cholesky).lower(np.eye(2))  # this loads LAPACK
-    count, devices = program["devices"], jax.devices()[: program["devices"]]
+    count, devices = program["devices"], devices or jax.devices()[: program["devices"]]
     replicas = program.get("replicas", 1)
     ids = np.array([device.id for device in devices]).reshape(replicas, -1)
     options: Any = compiler.get_compile_options(replicas, count // replicas, ids)

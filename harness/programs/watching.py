@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from . import bytecode, phases, places
+from .modules import program_bytes
 
 VARIABLE = "HARNESS_WATCH"
 STARTUP = Path(__file__).with_name("startup")
@@ -41,6 +42,8 @@ class Watch:
     """Account for its time."""
     portable: bool = False
     """Also lower each program that it saves for other platforms."""
+    card: str = ""
+    """Also compile each program for this card."""
     returned: bool = False
     """Save what a benchmark returns, and do not time it."""
     platform: str = ""
@@ -76,6 +79,7 @@ def install(watch: Watch) -> None:
     atexit.register(report.write_with_modules)
 
     def hook_jax() -> None:
+        from .deviceless import CardCompiler
         from .editing import nudge_compilations
         from .portable import Relowering
         from .recording import ProgramRecorder
@@ -88,8 +92,10 @@ def install(watch: Watch) -> None:
                 clock.hook(sys.modules)
             if watch.nudge:
                 nudge_compilations(sys.modules, watch.nudge)
+            relowering = Relowering(sys.modules) if watch.portable or watch.card else None
+            if relowering and watch.card:
+                CardCompiler(watch.card, folder).hook(sys.modules, relowering)
             if watch.record:
-                relowering = Relowering(sys.modules) if watch.portable else None
                 everything = watch.record == "all"
                 recorder = ProgramRecorder(folder / PROGRAMS, everything, relowering)
                 recorder.hook(sys.modules)
@@ -168,9 +174,7 @@ class _Report:
 
     def _note_memory(self, executable: Any) -> None:
         with contextlib.suppress(Exception):  # a plugin need not know
-            stats = executable.get_compiled_memory_stats()
-            size = stats.argument_size_in_bytes + stats.output_size_in_bytes
-            size += stats.temp_size_in_bytes - stats.alias_size_in_bytes
+            size = program_bytes(executable)
             self._facts["program_bytes"] = max(self._facts["program_bytes"], size)
 
     def _note(self, jax: Any, device: Any) -> None:

@@ -29,6 +29,8 @@ _URGENCY = ("regression", "inconclusive", "missing", "new", "improved", "pass")
 
 def verdict(run: Run) -> str:
     word = DECISIONS[run.verdict] if run.request.role == "upgrade" else run.verdict
+    if run.request.compile_for and run.verdict == "pass":
+        word = "compiled"
     return word.upper() + ", WAIVED" * bool(run.waiver)
 
 
@@ -38,6 +40,8 @@ def unchecked(run: Run) -> str:
     if new := sum(benchmark.ratio is None for benchmark in run.benchmarks):
         parts.append(f"the speed of {count(new, 'benchmark')}")
     parts += run.unchecked
+    if run.request.compile_for:
+        parts = ["any value", f"any speed on the {run.request.compile_for}"]
     said = [share(run)]
     if parts and run.verdict == "pass":
         said.append(f"not checked: {' and '.join(parts)}")

@@ -56,7 +56,10 @@ def table(rows: Sequence[Sequence[str]], indent: str = "  ") -> list[str]:
 
 
 def _correctness(run: Run, folder: str) -> Iterator[str]:
-    yield f"Correctness: {facts.tally(run.cases)}"
+    heading = (
+        f"Compiled for the {run.request.compile_for}" if run.request.compile_for else "Correctness"
+    )
+    yield f"{heading}: {facts.tally(run.cases)}"
     if len(run.suites) > 1:
         rows = [("", "")]
         for suite in run.suites:
@@ -109,10 +112,11 @@ def _outputs(case: Case) -> Iterator[str]:
 
 def performance(run: Run) -> Iterator[str]:
     """The table of benchmarks, then the reason for each verdict that has one."""
+    heading = "Compile time and memory" if run.request.compile_for else "Performance"
     if not run.benchmarks:
-        yield "Performance: no benchmark was timed"
+        yield f"{heading}: no benchmark was timed"
         return
-    yield f"Performance: {facts.references(run)}"
+    yield f"{heading}: {facts.references(run)}"
     rows = [_row(benchmark) for benchmark in run.benchmarks]
     yield from table([list(rows[0]), *(list(row.values()) for row in rows)])
     if proved := facts.timings_proved(run):

@@ -355,6 +355,8 @@ class Request:
     """Those that `stack` and `against` may name, beside the config's."""
     apps: dict[str, GivenApp] = field(default_factory=dict)
     """By their targets, `apps/NAME`: those that `targets` may name, beside the config's."""
+    compile_for: str = ""
+    """The card to compile every program for, in place of checking values and speed."""
     use_baseline: bool = True
     budget: float | None = None
     """The gate's, in place of the tier's."""

@@ -43,6 +43,7 @@ from harness.shared.messages import (
     WorkerTask,
 )
 from harness.shared.rounds import Method, Sampling
+from harness.stack import cards
 from harness.stack.decoding import decode
 from harness.stack.opening import Stack, boot_command
 from harness.util.cache import cache_key
@@ -340,12 +341,14 @@ def outputs_folder(run: Path, case: str) -> Path:
 def _watch(spec: WorkerSpec, suite: Suite) -> Watch | None:
     """An application is always watched, and its programs are saved unless it is being timed."""
     context, watch = spec.context, spec.place.watch
+    card = context.request.compile_for
     if not suite.app:
-        return watch
+        return replace(watch or Watch(str(spec.folder / OBSERVED)), card=card) if card else watch
     if watch is None and spec.task.tests == [case := apps.case_id(suite.name)]:
         watch = Watch(str(outputs_folder(context.folder, case) / "new"), "all")
     return replace(
         watch or Watch(str(spec.folder / OBSERVED)),
+        card=card,
         platform=context.fingerprint.platform,
         bytecode=str(context.cache / "bytecode" / "by-content"),
     )
@@ -438,6 +441,10 @@ def worker_environment(
     if "XLA_FLAGS" in suite.settings.env:  # a list, to which a suite adds
         flags = (context.stack.env.get("XLA_FLAGS", ""), suite.settings.env["XLA_FLAGS"])
         env["XLA_FLAGS"] = " ".join(flags).strip()
+    if context.request.compile_for:
+        env |= cards.VARIABLES | {
+            "XLA_FLAGS": f"{env.get('XLA_FLAGS', '')} {cards.XLA_FLAG}".strip()
+        }
     # A suite adds to the stack's path, and hides neither that nor the wheels under test.
     paths = [given.get("PYTHONPATH") for given in (suite.settings.env, context.stack.env)]
     if folders := [str(f) for f in (context.stack.overlay, suite.packages, *paths) if f]:

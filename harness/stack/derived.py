@@ -15,6 +15,9 @@ def config_for(config: Config, request: Request) -> Config:
         target.removeprefix(PREFIX): AppConfig(app.command, Path(app.cwd))
         for target, app in request.apps.items()
     }
+    if request.compile_for:  # a benchmark's time is then that of its compilation
+        gate = replace(config.gate, threshold=config.gate.compile_threshold, thresholds={})
+        config = replace(config, gate=gate)
     return with_stacks(replace(config, apps=config.apps | given), request.stacks)
 
 

@@ -1,5 +1,6 @@
 """A worker for an application. It sends the same events as one for tests, and needs no pytest."""
 
+import functools
 import json
 import os
 import resource
@@ -9,8 +10,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from harness.programs import actions
+from harness.programs.deviceless import CardCompiler
 from harness.programs.watching import Watch
 from harness.shared.apps import PHASES, RESULTS, AppTask
 from harness.shared.messages import (
@@ -135,9 +138,16 @@ class _AppWorker:
         label = case_id.partition("[")[2].removesuffix("]")
         program = json.loads(Path(self._app.programs, label).read_text())
         actions.ask_for_devices([program])
-        call = actions.repeatable_call(program)
-        per_call = min(_seconds_of(call) for _ in range(3))
         host = Measurement(0.0, method=self._task.method)
+        if self._watch.card:
+            compiler = CardCompiler(self._watch.card, Path(self._app.scratch))
+            call: Callable[[], Any] = functools.partial(
+                compiler.compile_again, [program | {"text": program["variants"]["cuda"]}]
+            )
+            host = replace(host, peak_bytes=call())
+        else:
+            call = actions.repeatable_call(program)
+        per_call = min(_seconds_of(call) for _ in range(3))
         if self._server:
             return self._timing(
                 case_id, self._server.serve(case_id, call, per_call) or [per_call], host

@@ -13,6 +13,7 @@ import pytest
 
 from harness.programs import actions, deriving
 from harness.programs.deriving import Fields
+from harness.programs.deviceless import CardCompiler
 from harness.programs.modules import GENERIC
 from harness.programs.tensors import dtype_named, pack, unpack
 from harness.shared.captures import DATA, INDEX
@@ -36,6 +37,9 @@ class CaptureFile(pytest.File):
         actions.ask_for_devices(programs)
         for saved in programs:
             yield from self._items(saved, _Replay(saved, self.path.with_name(DATA)))
+
+    def setup(self) -> None:
+        import jax  # noqa: F401 (a watched process gets its hooks with it)
 
     def _items(self, saved: Fields, replay: "_Replay") -> Iterator[pytest.Item]:
         def check(backend: Any) -> None:
@@ -62,7 +66,8 @@ class _Replay:
         """Do it with the backend's own module, or else the generic one. Skip if neither fits."""
         __tracebackhide__ = True
         saved, why = self._saved, self._saved["left_out"]
-        modules = [saved["modules"][n] for n in (backend.name, GENERIC) if n in saved["modules"]]
+        platform = "cuda" if CardCompiler.current else backend.name
+        modules = [saved["modules"][n] for n in (platform, GENERIC) if n in saved["modules"]]
         if len(backend.devices) < saved["devices"]:
             modules, why = [], f"it needs {saved['devices']} devices"
         for module in modules:
@@ -77,7 +82,7 @@ class _Replay:
             except RuntimeError as error:
                 if not (why := _why_not_here(str(error), program["text"])):
                     raise
-        why = why or f"JAX could not lower it for {backend.name}"
+        why = why or f"JAX could not lower it for {platform}"
         pytest.skip(f"Not replayed, with {saved['share']:.0%} of the time: {why}.")
 
     def check(self, program: Fields, count: int) -> None:
@@ -85,6 +90,9 @@ class _Replay:
         from harness.shared.values import of_array
 
         __tracebackhide__ = True
+        if CardCompiler.current:
+            CardCompiler.current.compile(program)
+            return
         edits = {"trips": self._saved["trips"], "highest_precision": True}
         for call in self._saved["calls"] or [{"inputs": None, "results": [], "spreads": []}]:
             inputs = call["inputs"] and list(map(self._tensor, call["inputs"]))
@@ -107,6 +115,9 @@ class _Replay:
                 )
 
     def time(self, jax_benchmark: Any, program: Fields, _: int) -> None:
+        if compiler := CardCompiler.current:
+            jax_benchmark(compiler.compile, program)
+            return
         inputs = list(map(self._tensor, self._saved["calls"][-1]["inputs"]))
         edits = {"trips": self._saved["timed_trips"]}
         # It is compiled in its first call, whose cost is gated too.

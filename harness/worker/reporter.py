@@ -12,6 +12,7 @@ from typing import Any
 
 import pytest
 
+from harness.programs import deviceless
 from harness.shared.helpers import offer_helpers
 from harness.shared.ids import PatternIndex, Scopes
 from harness.shared.messages import (
@@ -35,6 +36,7 @@ from harness.shared.messages import (
     encode,
 )
 from harness.shared.run_first import read_first
+from harness.shared.signature import MAX_MESSAGE
 from harness.worker import stopwatch
 from harness.worker.case_ids import CaseIds
 from harness.worker.device import check_device, jax_is_running, wrong_device
@@ -241,6 +243,8 @@ class Reporter:
         result = yield
         duration = round(stopwatch.now() - started, 6)
         outcome, message = outcome_of(self._reports)
+        if self._task.watch.get("card"):
+            outcome, message = self._as_compiled(outcome, message)
         if wrong := self._wrong_device or wrong_device(backend):
             self._stop(Stopping("wrong-backend", wrong))
         if self._task.list_opened:
@@ -255,6 +259,15 @@ class Reporter:
         if outcome == "failed" and jax_is_running() and (fault := check_device(backend)):
             self._stop(Stopping("device-fault", fault))
         return result
+
+    def _as_compiled(self, outcome: Outcome, message: str) -> tuple[Outcome, str]:
+        """A test has only run on the CPU to make its programs, so only their errors count."""
+        self._reports, file = [], Path(self._task.watch["folder"], deviceless.ERRORS)
+        if file.exists():
+            errors = file.read_text()
+            file.unlink()
+            return "failed", errors[:MAX_MESSAGE].strip()
+        return ("passed", "") if outcome == "failed" else (outcome, message)
 
     def _parameters(self, item: pytest.Item) -> dict[str, str]:
         given = getattr(getattr(item, "callspec", None), "params", {})

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 
 import pytest
 
+from harness.programs.deviceless import CardCompiler
 from harness.worker import stopwatch
 from harness.worker.device import backend_here
 from harness.worker.memory import PeakMemory
@@ -76,6 +78,8 @@ class JaxBenchmark:
         memory.before_first_call(device)
         compiles = _compile_log()
         compile_seconds = compiles.seconds
+        if meter and CardCompiler.current:
+            return _time_compilation(functools.partial(fn, *args, **kwargs), self._benchmark, meter)
         _first_call(call, self._benchmark)
         self._check_placement(last[0])
         if meter:
@@ -150,6 +154,8 @@ def adapt_plain(benchmark: Any, options: Mapping[str, Any], meter: Meter | None)
         def __call__(self, function_to_benchmark: Any, *args: Any, **kwargs: Any) -> Any:
             with waiting(function_to_benchmark) as function:
                 call = functools.partial(function, *args, **kwargs)
+                if meter and CardCompiler.current:
+                    return _time_compilation(call, self, meter)
                 if meter:
                     meter.note_result(_first_call(call, self))
                 if not (meter and meter.takes_rounds(timer)):
@@ -161,6 +167,13 @@ def adapt_plain(benchmark: Any, options: Mapping[str, Any], meter: Meter | None)
 
         def pedantic(self, target: Any, *args: Any, **kwargs: Any) -> Any:
             results = []
+            if meter and CardCompiler.current:
+                given = kwargs["setup"]() if kwargs.get("setup") else None
+                given = given or (
+                    args[0] if args else kwargs.get("args", ()),
+                    kwargs.get("kwargs") or {},
+                )
+                return _time_compilation(lambda: target(*given[0], **given[1]), self, meter)
 
             def all_rounds() -> list[float]:
                 results.append(run())
@@ -177,6 +190,28 @@ def adapt_plain(benchmark: Any, options: Mapping[str, Any], meter: Meter | None)
             return result
 
     benchmark.__class__ = Adapted
+
+
+def _time_compilation(call: Callable[[], T], benchmark: Any, meter: Meter) -> T:
+    """Under --compile-for: call once, and time the compilation for the card of what that ran."""
+    compiler = CardCompiler.current
+    assert compiler
+    compiler.programs.clear()
+    sys.modules["jax"].clear_caches()  # so that the call compiles all that it runs
+    result, sizes = call(), list[int]()
+    if not (programs := list(compiler.programs)):
+        pytest.skip("It compiles no program.")
+
+    def compile_again() -> None:
+        sizes.append(compiler.compile_again(programs))
+
+    if meter.takes_rounds(stopwatch.now):
+        meter.take_rounds(compile_again, _warm_up(compile_again, meter), stopwatch.now, 0)
+    plain = next(base for base in type(benchmark).__mro__[::-1] if hasattr(base, "pedantic"))
+    plain.pedantic(benchmark, compile_again)  # pytest-benchmark's own, and not `adapt_plain`'s
+    benchmark.extra_info.clear()  # a throughput would mean nothing
+    benchmark.extra_info["peak_bytes"] = sizes[-1]
+    return result
 
 
 def _first_call(call: Callable[[], object], benchmark: Any) -> object:

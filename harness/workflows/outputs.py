@@ -208,7 +208,8 @@ class OutputChecks:
         from harness.apps.observation import Observation
 
         assert suite.app
-        whole = _phases(suite) if suite.app.timing == "whole" else []
+        compiling = self.inputs.request.compile_for
+        whole = _phases(suite) if suite.app.timing == "whole" and not compiling else []
         if whole and self.prepared.candidate.fingerprint.on_cpu:
             return whole
         folder = outputs_folder(self.journal.folder, apps.case_id(suite.name))
@@ -218,7 +219,7 @@ class OutputChecks:
         for label, both in hot.items():
             for side, program in zip(("old", "new"), both, strict=True):
                 write_text(folder / f"hot-{side}" / label, json.dumps(program, default=vars))
-        if not whole:
+        if not (whole or compiling):
             said = f"Only the hottest programs of {suite.name} were timed, as its `timing` asks."
             self.journal.add(records.Note(said))
         return [*whole, *(apps.program_id(suite.name, label) for label in hot)]
@@ -236,7 +237,9 @@ class OutputChecks:
         found, new = ComparedOutputs(), Observation(folder / "new")
         for process in new.processes if app else ():
             self.journal.add(records.AppCompiled(process.primitives))
-        if self._is_recording:
+        if self.inputs.request.compile_for:
+            found = ComparedOutputs()
+        elif self._is_recording:
             self._keep(case, suite, runner, returned)
         elif oracle:
             rule = Rule(rtol=app.rtol, atol=app.atol) if app else Rule()
@@ -244,7 +247,7 @@ class OutputChecks:
             found = self._with_edits(found, self._expected(case, suite), suite)
         elif not self.inputs.quota:
             found = ComparedOutputs(doubt=self._errors.get(case, _NO_ORACLE))
-        for pattern in app.outputs if app and oracle and not found.change else ():
+        for pattern in app.outputs if app and found.oracle and not found.change else ():
             if not any(apps.matches_output(name, pattern) for name in new.files):
                 found = replace(found, doubt=f"it wrote no {pattern}, which its `outputs` names")
         # A benchmark has checks of its own, so a doubt here does not withhold its pass.

@@ -21,6 +21,7 @@ from harness.runner.worker import WorkerContext
 from harness.shared.digests import file_digest
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.rounds import Sampling
+from harness.stack.cards import for_card
 from harness.stack.diagnosis import mismatches, require_started
 from harness.stack.opening import Stack, open_stack
 from harness.stack.patches import half_applied
@@ -124,6 +125,7 @@ def _start_candidate(inputs: Inputs, journal: Journal, machine: Machine) -> tupl
         machine.probe, backend=request.backend, journal=journal, role="stack"
     )
     stack, found = _probe_with(request.install, scratch, request.commit, stack, examine)
+    found = for_card(found, request.compile_for)
     require_started(found)
     backend = found.fingerprint.backend
     for flag, other in (("--base", inputs.base), ("--from", inputs.old)):
@@ -216,6 +218,7 @@ def _start_reference(
             machine.probe, backend=backend, journal=journal, role="reference stack"
         )
         stack, found = _probe_with(wheels, scratch, "", stack, examine)
+    found = for_card(found, inputs.request.compile_for)
     try:
         require_started(found)
         for key, suite in candidate.suites.items():

@@ -26,6 +26,8 @@ class Reproducer:
             self._variables |= {k: inputs.environ[k] for k in _FINDING if k in inputs.environ}
         self._variables["JAX_ENABLE_X64"] = str(int(stack.x64))
         self._options = ["--backend", stack.backend, "--seed", str(request.seed)]
+        if request.compile_for:
+            self._options += ["--compile-for", request.compile_for]
         if criteria.size != "small":
             self._options += ["--size", criteria.size]
         if request.site:  # its modules are part of the stack
