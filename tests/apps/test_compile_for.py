@@ -1,4 +1,4 @@
-"""`--compile-for`. Set HARNESS_TEST_CUDA_PYTHON to a Python with jax[cuda12] to try the real plugin."""
+"""`--compile-for`. To try the real plugin, set HARNESS_TEST_CUDA_PYTHON to a Python with it."""
 
 import os
 

@@ -57,7 +57,9 @@ def test_doctor_explains_an_xpu_stack(project, machine, env, words):
 def test_a_cuda_plugin_that_fails_is_quoted(logged, driver, words, not_words):
     plugin = {"name": "jax-cuda13-plugin", "version": "0.10.2"}
     packages = dict.fromkeys(["jax", "jaxlib", plugin["name"]], "0.10.2")
-    stack = Fingerprint(backend="cuda", packages=packages, plugin=plugin, driver={"nvidia": driver})
+    stack = Fingerprint(
+        backend="cuda", platform="cuda", packages=packages, plugin=plugin, driver={"nvidia": driver}
+    )
     found = Probe(stack, "Unable to initialize backend 'cuda'", f"Traceback:\n{logged}\n", None, [])
     said = " ".join(diagnosis._causes(found))
     assert words in said and not_words not in said
