@@ -15,13 +15,15 @@ CASES = [
     pytest.param(name, marks=[pytest.mark.multi_device] * (DEVICES in script))
     for name, script in SCRIPTS.items()
 ]
+# By the first word of a script's name: what it means if its assertion fails.
+COSTS = {"slow": "slowdown", "memory": "excess memory"}
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_fault(backend, device, name):
-    timed = name.startswith("slow_")
-    if timed and backend.name != "cpu":
-        pytest.skip("its limit on a ratio of times was measured on the CPU")
+    cost = COSTS.get(name.partition("_")[0])
+    if cost and backend.name != "cpu":
+        pytest.skip("its limit was measured on the CPU")
     if trial := script_fails(device, SCRIPTS[name]):
-        symptom = "slowdown" if timed and trial.symptom == WRONG else trial.symptom
+        symptom = cost if cost and trial.symptom == WRONG else trial.symptom
         raise_for(Finding(f"{symptom} in {name}", trial.detail, SCRIPTS[name], trial.output))

@@ -76,3 +76,11 @@ def test_a_fault_of_constants_or_of_the_ends_is_told_apart():
         both_ways(abs, [np.float32([-1])], backend, "float32", second_is_wrong)
     with pytest.raises(AssertionError, match=r"^Only at or past an end, with index 8"):
         at_each_index(5, lambda i: np.testing.assert_array_less(i, 5))
+
+
+def test_draws_that_favour_a_few_values_are_uneven():
+    rng = np.random.default_rng(0)
+    for span in (229, 2**64 - 3):
+        distributions.assert_even(rng.integers(0, span, 200_000, np.uint64), span)
+    with pytest.raises(AssertionError, match="more often than others"):
+        distributions.assert_even(rng.integers(0, 256, 200_000) % 229, 229)

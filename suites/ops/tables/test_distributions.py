@@ -126,3 +126,67 @@ def test_sampler(name, dtype, size, backend):
     assert not np.isnan(sample).any(), f"{np.isnan(sample).sum()} of {DRAWS} samples are NaN"
     gap = distance(sample, lambda x: cdf(x, *map(float, parameters)), dtype, name in DISCRETE)
     assert gap < CDF_DISTANCE, f"The distribution function is off by {gap:.3f}"
+
+
+# A bias towards some values hardly moves a distribution function, so these are counted.
+COUNTED_DRAWS = 1_000_000
+CLASSES = 100
+INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+# The share of a dtype's positive values to draw from. None is a power of 2.
+SPANS = {"narrow": 0, "wide": 0.39, "nearly_all": 0.9}
+
+
+def chance_if_even(sample, span):
+    """How likely even draws from `range(span)` are to be this uneven, in low or in high digits."""
+    classes = min(span, CLASSES)
+    width = -(-span // classes)
+    by_low = [len(range(start, span, classes)) for start in range(classes)]
+    by_high = [min(width, span - start) for start in range(0, span, width)]
+    values = sample.astype(np.uint64)
+    chances = []
+    for labels, sizes in (
+        (values % np.uint64(classes), by_low),
+        (values // np.uint64(width), by_high),
+    ):
+        counts = np.bincount(labels.astype(int), minlength=len(sizes))
+        chances.append(stats.chisquare(counts, np.array(sizes, float) / span * len(values)).pvalue)
+    return min(chances)
+
+
+def assert_even(sample, span):
+    __tracebackhide__ = True
+    assert sample.min() >= 0 and sample.max() < span, "A draw is out of range"
+    chance = chance_if_even(sample, span)
+    assert chance > FALSE_ALARM, f"Some values are drawn more often than others (p = {chance:.1g})"
+
+
+@pytest.mark.parametrize("span", SPANS)
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_randint(dtype, span, backend):
+    end = max(int(SPANS[span] * np.iinfo(dtype).max), 7)
+    program = jax.jit(lambda key, end: random.randint(key, (COUNTED_DRAWS,), 0, end, dtype))
+    sample = compute(program, [random.key(backend.seed), np.array(end, dtype)], backend, dtype)
+    assert sample.dtype == dtype
+    assert_even(sample, end)
+
+
+# name: (a sampler of whole numbers, how many values it has)
+EVEN = {
+    "bits8": (lambda key, n: random.bits(key, (n,), "uint8"), 2**8),
+    "bits16": (lambda key, n: random.bits(key, (n,), "uint16"), 2**16),
+    "choice": (lambda key, n: random.choice(key, 90, (n,)), 90),
+    "weighted_choice": (lambda key, n: random.choice(key, 90, (n,), p=np.full(90, 1 / 90)), 90),
+    "categorical": (lambda key, n: random.categorical(key, np.zeros(7), shape=(n,)), 7),
+    "rademacher": (lambda key, n: (random.rademacher(key, (n,), "int8") + 1) // 2, 2),
+    "permutation": (
+        lambda key, n: jax.vmap(lambda k: random.permutation(k, 5)[0])(random.split(key, n // 10)),
+        5,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", EVEN)
+def test_even_sampler(name, backend):
+    draw, span = EVEN[name]
+    program = jax.jit(lambda key: draw(key, COUNTED_DRAWS))
+    assert_even(compute(program, [random.key(backend.seed)], backend, "int32"), span)

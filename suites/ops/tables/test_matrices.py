@@ -139,3 +139,37 @@ def test_matrix(name, dtype, kind, backend):
             errors = ROUTINES[name][1](widen(a), jax.tree_util.tree_map(widen, got))
         excess = errors.max() / (EPSILONS_PER_ORDER * order * limits(draw.dtype)[0])
         assert excess <= 1, f"At order {order}, the error is {excess:.3g} times what is allowed"
+
+
+def triangular_solve(a):
+    return jax.lax.linalg.triangular_solve(a, jnp.ones_like(a[..., :1]), left_side=True, lower=True)
+
+
+# Each must divide by the last pivot.
+NEED_FULL_RANK = {
+    "triangular_solve": triangular_solve,
+    "inv": jnp.linalg.inv,
+    "solve": ROUTINES["solve"][0],
+    "lu_solve": jax.vmap(lambda a: jsl.lu_solve(jsl.lu_factor(a), ones(a))),
+    "cho_solve": ROUTINES["cho_solve"][0],
+    "slogdet": lambda a: jnp.linalg.slogdet(a)[1],
+}
+
+
+@pytest.mark.parametrize("batch", ["one", "batch"])
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize("name", NEED_FULL_RANK)
+def test_singular(name, dtype, batch, backend):
+    """A singular matrix gets no finite answer, and does not spoil the others of its batch."""
+    draw = Draw(named(dtype), backend.seed, name)
+    singular = np.arange(BATCH if batch == "batch" else 1) % 2 == 0
+    inputs = [draw.cast(KINDS["ordinary"](draw, n))[: len(singular)] for n in ORDERS]
+    for a in inputs:
+        a[singular, -1] = a[singular, :, -1] = 0
+    program = jax.jit(lambda *matrices: list(map(NEED_FULL_RANK[name], matrices)))
+    for order, got in zip(ORDERS, compute(program, inputs, backend, dtype), strict=True):
+        finite = np.isfinite(got).reshape(len(got), -1).all(1)
+        assert not finite[singular].any(), (
+            f"At order {order}, a singular matrix got a finite result"
+        )
+        assert finite[~singular].all(), f"At order {order}, a regular matrix got no finite result"
