@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from harness.bisection.commits import commit_versions
 from harness.bisection.releases import index_versions, wheel_versions
-from harness.bisection.versions import BaseStack, Versions
+from harness.bisection.versions import BaseStack, Versions, image_versions
 from harness.cli import options
 from harness.config.loading import load_config
 from harness.config.plan import Plan
@@ -35,12 +35,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add(parser, "targets", nargs="*")
     options.add(parser, "--app", "--compile-for")
     add = parser.add_argument
-    add("--good", required=True, metavar="VERSION", help="a release or commit without the fault")
-    add("--bad", required=True, metavar="VERSION", help="one that has it")
+    add("--good", metavar="VERSION", help="a release or commit without the fault")
+    add("--bad", metavar="VERSION", help="one that has it")
     add("--package", metavar="NAME", help="search this package's releases")
     add("--wheels", **options.path("DIR", "take those from this folder, and not from the index"))
     add("--repo", **options.path("DIR", "search this git repository's commits"))
     add("--build", metavar="COMMAND", help="builds a commit; its wheels in dist/ are installed")
+    add("--images", nargs="+", metavar="IMAGE", help="search these images, from good to bad")
     add("--ticket", metavar="KEY", help="add the result to this Jira ticket as a comment")
     options.add(parser, *options.SELECTION, "--stack", "--site", "--out")
 
@@ -54,15 +55,19 @@ def handle(arguments: argparse.Namespace) -> int:
     ]
     asked += [
         f"{name}={given}"
-        for name in ("env", "marker", "apps", "compile_for")
+        for name in ("env", "marker", "apps", "compile_for", "images")
         if (given := vars(arguments)[name])
     ]
     folder, record = _folder(arguments.out, config, asked)
     stack = open_stack(inputs.config, inputs.request.stack)
-    if stack.wrapper:
+    if stack.wrapper and not arguments.images:
         raise InputError(
             f"Stack '{stack.name}' has a wrapper, and bisect builds its environments outside any. "
-            "Run the harness itself inside the container."
+            "Give --images, or run the harness itself inside the container."
+        )
+    if arguments.images and not (stack.wrapper and stack.wrapper.image):
+        raise InputError(
+            f"--images needs a stack that has an `image`, and '{stack.name}' has none."
         )
     found = probe(stack, inputs.request.backend, start=False)
     if found.error:
@@ -87,9 +92,13 @@ def handle(arguments: argparse.Namespace) -> int:
 
 
 def _check(arguments: argparse.Namespace, config: Config) -> None:
-    if bool(arguments.package) == bool(arguments.repo):
-        raise InputError("Give either --package NAME, for releases, or --repo DIR, for commits.")
-    if (arguments.wheels and arguments.repo) or (arguments.build and arguments.package):
+    if sum(map(bool, (arguments.package, arguments.repo, arguments.images))) != 1:
+        raise InputError(
+            "Give either --package NAME, for releases, --repo DIR, for commits, or --images."
+        )
+    if not arguments.images and not (arguments.good and arguments.bad):
+        raise InputError("Give both --good and --bad.")
+    if (arguments.wheels and not arguments.package) or (arguments.build and not arguments.repo):
         raise InputError("--wheels goes with --package, and --build with --repo.")
     if arguments.package and not re.fullmatch(r"\w[\w.-]*", arguments.package.strip()):
         raise InputError(f"--package '{arguments.package}' is no name of a package, such as jax.")
@@ -112,7 +121,9 @@ def _folder(out: Path | None, config: Config, asked: list[str]) -> tuple[Path, B
 
 
 def _versions(arguments: argparse.Namespace, base: BaseStack, plan: Plan) -> Versions:
-    good, bad = arguments.good.strip(), arguments.bad.strip()
+    good, bad = (arguments.good or "").strip(), (arguments.bad or "").strip()
+    if arguments.images:
+        return image_versions([name.strip() for name in arguments.images], good, bad)
     if arguments.repo:
         tests = {Path(scope.partition("::")[0]).parts[0] for scope in plan.scopes if scope != "."}
         return commit_versions(base, arguments.repo, good, bad, arguments.build or "", tests)

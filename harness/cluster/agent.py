@@ -27,6 +27,7 @@ from harness.stack.opening import Stack, open_stack
 from harness.stack.probing import Probe, device_fault, probe
 from harness.stack.wheels import with_overlay
 from harness.util import processes
+from harness.util.credentials import without_secrets
 from harness.util.errors import HarnessError, StackError
 
 POLL_SECONDS = 0.05
@@ -103,10 +104,16 @@ class Agent:
 
     def start(self, spec: WorkerSpec) -> None:
         stack = spec.context.stack
-        if stack.variables and (stack.python, None) not in self._stacks:  # a kept stack
-            here = replace(stack, env=stack.variables(for_worker(os.environ)))
-            self._stacks[stack.python, None] = here, spec.context.fingerprint
-        stack, _ = self._stacks[stack.python if stack.variables else stack.name, stack.overlay]
+        if not stack.kept:
+            stack, _ = self._stacks[stack.name, stack.overlay]
+        elif stack.wrapper:
+            outside = without_secrets(for_worker(os.environ))
+            stack = replace(stack, wrapper=replace(stack.wrapper, env=outside))
+        elif stack.variables:
+            if (stack.python, None) not in self._stacks:
+                here = replace(stack, env=stack.variables(for_worker(os.environ)))
+                self._stacks[stack.python, None] = here, spec.context.fingerprint
+            stack, _ = self._stacks[stack.python, None]
         worker = LocalWorker(replace(spec, context=replace(spec.context, stack=stack)))
         self._workers[spec.folder] = watched = _Watched(worker)
         if not spec.place.paired:  # `interleave` drives those

@@ -65,6 +65,7 @@ class StackConfig(Table):
     setup: ListOf[Text] = field(default_factory=list)
     env: Environment = field(default_factory=dict)
     wrapper: ListOf[Text] = field(default_factory=list)
+    image: Text | None = None
     own_baseline: StrictBool = False
     """It stays in use beside the others, and so is not held to their baseline."""
 

@@ -42,6 +42,7 @@ def _facts(stack: Fingerprint) -> dict[str, str]:
         **{name: stack.packages.get(name, "") for name in _CORE},
         "jax source": stack.jax_digest + modified,
         "python": stack.python,
+        "image": stack.image[:19],
         # A mask says which of several like devices was free, and changes from run to run.
         **{f"${name}": value for name, value in stack.env.items() if name not in MASK_VARIABLES},
         **{
@@ -53,5 +54,5 @@ def _facts(stack: Fingerprint) -> dict[str, str]:
 
 
 def _rank(name: str) -> int:
-    order = ("driver", "toolkit", "plugin", "hardware", *_CORE, "$", "python", "package")
+    order = ("driver", "toolkit", "plugin", "hardware", *_CORE, "$", "python", "package", "image")
     return next(rank for rank, start in enumerate(order) if name.startswith(start))

@@ -45,7 +45,16 @@ class NotKept:
 
     why: str
     failed: bool = True
-    """False for a pull request, or a stack with a wrapper, which are never kept."""
+    """False for a pull request, or a wrapper that has no `image`, which are never kept."""
+
+
+@dataclass(frozen=True)
+class KeptImage:
+    digest: Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
+    tree: Digest
+    """Holds its file, or the archive that its engine saved."""
+    path: list[str]
+    """The entries of PYTHONPATH that only the container has."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +77,8 @@ class KeptStack:
     """The caller's variables that its set-up removed."""
     root: str = ""
     """The project's folder, where the variables may point."""
+    image: KeptImage | None = None
+    """If it has one, `python` is inside it, and the libraries are those that the host added."""
 
     @property
     def digests(self) -> set[str]:

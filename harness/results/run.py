@@ -299,11 +299,12 @@ class Waiver:
 
 @dataclass(frozen=True)
 class DerivedStack:
-    """A stack of the config with another Python, or with further variables."""
+    """A stack of the config with another Python or image, or with further variables."""
 
     base: str
     python: str = ""
     env: dict[str, str] = field(default_factory=dict)
+    image: str = ""
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,8 @@ class Fingerprint:
     """Of the plugin's PJRT library."""
     exclusive: bool = False
     """A device refuses a second process."""
+    image: str = ""
+    """The digest of its container's image."""
 
     @property
     def on_cpu(self) -> bool:

@@ -6,7 +6,7 @@ from harness.backends import BACKENDS
 from harness.stack.probing import Probe
 from harness.util.errors import InputError
 
-VARIABLES = {"JAX_SKIP_CUDA_CONSTRAINTS_CHECK": "1"}
+VARIABLES = {"JAX_SKIP_CUDA_CONSTRAINTS_CHECK": "1", "HARNESS_COMPILING": "1"}
 XLA_FLAG = "--xla_gpu_autotune_level=0"
 """Tuning would time kernels on the card."""
 

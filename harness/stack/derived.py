@@ -25,6 +25,7 @@ def with_stacks(config: Config, stacks: Mapping[str, DerivedStack]) -> Config:
     """Each may start from one before it."""
     for name, stack in stacks.items():
         base = config.stack(stack.base)
-        derived = replace(base, python=stack.python or base.python, env=base.env | stack.env)
+        python, image = stack.python or base.python, stack.image or base.image
+        derived = replace(base, python=python, env=base.env | stack.env, image=image)
         config = replace(config, stacks=config.stacks | {name: derived})
     return config

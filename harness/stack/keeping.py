@@ -1,19 +1,21 @@
 """Puts a stack, and its benchmarks' source, in the store."""
 
+import os
 import re
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.config.plan import Suite
-from harness.results.kept import KeptStack, KeptSuite, Tree
+from harness.results.kept import KeptImage, KeptStack, KeptSuite, Tree
 from harness.shared.messages import Layout, Loaded
-from harness.stack import contents, kept_variables
+from harness.stack import contents, images, kept_variables
 from harness.stack.decoding import decode
 from harness.stack.opening import SHELLS_OWN, Stack, boot_command
-from harness.stack.outside import library_digests
+from harness.stack.outside import is_under, library_digests, only_under
 from harness.stack.store import Store
+from harness.stack.wrapper import Wrapper
 from harness.util import git, processes
 from harness.util.errors import UnavailableError
 from harness.util.files import shown
@@ -50,15 +52,15 @@ class Keeper:
         self._outside: dict[str, str] = {}
         self._launched: dict[str, str] = {}
         self._layout: Layout | None = None
+        self._image: KeptImage | None = None
 
     def add(self, use: SuiteUse) -> None:
         """Keep a suite's source, and all that its workers import."""
-        if self._stack.wrapper:
-            raise UnavailableError(
-                "its packages are inside its wrapper. To pair with it, keep its image as a stack "
-                "of its own, and name that as gate.reference."
-            )
-        suite, layout = use.suite, layout_of(self._stack.python, use.env, use.cwd)
+        if wrapper := self._stack.wrapper:
+            use, layout = self._add_image(wrapper, use)
+        else:
+            layout = layout_of(self._stack.python, use.env, use.cwd)
+        suite = use.suite
         root, sites = suite.root.resolve(), list(map(Path, layout.sites))
         folders = list(map(Path, layout.path))
         installed = [
@@ -125,7 +127,35 @@ class Keeper:
                 and not (SHELLS_OWN.fullmatch(name) or name.startswith("HARNESS_"))
             ),
             root=str(self._root),
+            image=self._image,
         )
+
+    def _add_image(self, wrapper: Wrapper, use: SuiteUse) -> tuple[SuiteUse, Layout]:
+        """Keep a container's image. Returns what is left to keep: what came from the host."""
+        if wrapper.image is None:
+            raise UnavailableError(
+                "its packages are inside its wrapper. Give the stack an `image`."
+            )
+        shared = [*wrapper.folders, *filter(None, [self._stack.overlay])]
+        entries = [entry for entry in use.env.get("PYTHONPATH", "").split(os.pathsep) if entry]
+        from_host = [entry for entry in entries if is_under(entry, shared)]
+        if self._image is None:
+            with self._stack.scratch() as scratch:
+                files = images.files_of(wrapper.image, wrapper.env, scratch, wrapper.scratch.parent)
+                tree = self._store.put(files)
+            self._trees[tree] = Tree({} if wrapper.image.engine else files)
+            inside = [entry for entry in entries if entry not in from_host]
+            self._image = KeptImage(wrapper.image.digest, tree, inside)
+        ask = "import sys; print('%d.%d' % sys.version_info[:2])"
+        said = self._stack.run([self._stack.python, "-c", ask], LAYOUT_SECONDS).stdout.split()
+        if not said:
+            raise UnavailableError("its Python did not give its version")
+        layout = Layout(
+            python=self._stack.python, version=said[-1], path=from_host, sites=[], environ={}
+        )
+        plugin = use.plugin if is_under(use.plugin, shared) else ""
+        loaded = [only_under(each, shared) for each in use.loaded]
+        return replace(use, loaded=loaded, plugin=plugin), layout
 
     def _add_installed(self, folder: Path, version: str, site: bool) -> str:
         if folder not in self._installed:

@@ -16,8 +16,9 @@ from typing import IO
 from harness.config.settings import BUNDLED, PACKAGE, Config
 from harness.shared.caches import without_caches
 from harness.shared.fingerprint import BackendDefinition
+from harness.stack.images import find_image
 from harness.stack.variables import variables_to_carry
-from harness.stack.wrapper import WrappedChild, Wrapper
+from harness.stack.wrapper import CONTAINER, IMAGE, WrappedChild, Wrapper
 from harness.util import processes
 from harness.util.cache import scratch_folder
 from harness.util.credentials import without_secrets
@@ -47,8 +48,10 @@ class Stack:
     """The names of those that its config gives, or that its set-up lines change."""
     inherited: Mapping[str, str] = field(default_factory=dict)
     """The caller's variables, before those changes."""
+    kept: bool = False
+    """It comes from the store, and is in no config."""
     variables: Callable[[Mapping[str, str]], dict[str, str]] | None = None
-    """A kept stack is in no config. This makes its `env` from that of a cluster's node."""
+    """Makes the `env` of a kept stack that is no image, from that of a cluster's node."""
     backends: Sequence[BackendDefinition] = ()
     """Those that the config defines."""
     wrapper: Wrapper | None = None
@@ -103,9 +106,14 @@ def open_stack(config: Config, name: str, environ: Mapping[str, str] | None = No
     """
     settings, root = config.stack(name), config.root
     environ, wrapper = environ or os.environ, None
+    if bool(settings.image) != any(IMAGE in word for word in settings.wrapper):
+        raise InputError(
+            f"{config.file}: stacks.{name} needs both an `image` and a `wrapper` that has {IMAGE} "
+            "in its place, or neither."
+        )
     if settings.wrapper:
         wrapper = _wrapper_of(config, name, environ)
-        environ = _inside(name, wrapper) | variables_to_carry(environ)
+        environ = variables_inside(name, wrapper, environ)
     inherited = environment_after(name, [], {}, environ, root)
     env = environment_after(name, settings.setup, settings.env, environ, root, wrapper)
     changed = (key for key in env if env[key] != inherited.get(key) or key in settings.env)
@@ -117,10 +125,6 @@ def open_stack(config: Config, name: str, environ: Mapping[str, str] | None = No
             f"no program {'inside its wrapper' if wrapper else 'here'}. "
             "Give the path of the environment's bin/python."
         )
-    if wrapper:  # a Python from a module may need its libraries to start at all
-        needed = [f"{key}={env[key]}" for key in ("PATH", "LD_LIBRARY_PATH") if key in env]
-        relay = ["/usr/bin/env", *needed, *boot_command(python, "harness.worker.relay")]
-        wrapper = replace(wrapper, relay=relay)
     backends = [backend.definition(key, root) for key, backend in config.backends.items()]
     return Stack(
         name,
@@ -129,8 +133,22 @@ def open_stack(config: Config, name: str, environ: Mapping[str, str] | None = No
         own_variables=own,
         inherited=inherited,
         backends=backends,
-        wrapper=wrapper,
+        wrapper=wrapper and with_relay(wrapper, python, env),
     )
+
+
+def with_relay(wrapper: Wrapper, python: str, env: Mapping[str, str]) -> Wrapper:
+    """The wrapper, ready to start processes. A Python from a module may need its libraries."""
+    needed = [f"{key}={env[key]}" for key in ("PATH", "LD_LIBRARY_PATH") if key in env]
+    relay = ["/usr/bin/env", *needed, *boot_command(python, "harness.worker.relay")]
+    return replace(wrapper, relay=relay)
+
+
+def is_the_hosts(stack: Stack, path: Path) -> bool:
+    """Whether a path in a stack's container is the very file that the host has there."""
+    ask = "import os, sys; s = os.stat(sys.argv[1]); print(s.st_ino, s.st_mtime_ns)"
+    said = stack.run([stack.python, "-c", ask, str(path)], SETUP_SECONDS).stdout.split()[-2:]
+    return path.exists() and said == [str(path.stat().st_ino), str(path.stat().st_mtime_ns)]
 
 
 def _find_python(
@@ -161,11 +179,21 @@ def _wrapper_of(config: Config, name: str, environ: Mapping[str, str]) -> Wrappe
     scratch_folder(scratch).cleanup()  # it must exist to be bound
     folders = [config.root, PACKAGE, BUNDLED / "suites", config.cache]
     env = without_secrets(environ) | declared
-    return Wrapper([program, *words], env, config.root, folders, scratch)
+    if any(w.startswith("--container-name") and CONTAINER not in w for w in words):
+        raise InputError(
+            f"{config.file}: stacks.{name}.wrapper gives its container a fixed name, so Pyxis "
+            f"would run whichever image had that name first. Write --container-name={CONTAINER}."
+        )
+    words = [program, *words]
+    image = settings.image and find_image(settings.image, words, env, config.root, config.cache)
+    return Wrapper(words, env, config.root, folders, scratch, image=image or None)
 
 
-def _inside(name: str, wrapper: Wrapper) -> dict[str, str]:
-    """The variables that the container gives a process. Raises StackError if it does not start."""
+def variables_inside(name: str, wrapper: Wrapper, environ: Mapping[str, str]) -> dict[str, str]:
+    """The container's own, and those of the caller's that go in. Raises StackError.
+
+    A container may see the user's home, where a jax in ~/.local would hide the image's.
+    """
     done = wrapper.shell(
         f"ls {shlex.quote(str(PACKAGE))} >/dev/null && {_PRINT}", {}, SETUP_SECONDS
     )
@@ -176,7 +204,8 @@ def _inside(name: str, wrapper: Wrapper) -> dict[str, str]:
             "its command. It must have /bin/bash, wait for the command, and bind each {folder} "
             f"at the same path. It was: {shlex.join(wrapper.command())}\n{said}".strip()
         )
-    return _printed_variables(done.stdout)
+    own = {"PYTHONNOUSERSITE": "1"} | _printed_variables(done.stdout)
+    return own | variables_to_carry(environ)
 
 
 def environment_after(

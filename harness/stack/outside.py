@@ -1,9 +1,11 @@
 """Notices a change in what a kept stack loads and does not hold: the interpreter, and libraries."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from harness.shared.messages import Loaded
 from harness.stack.store import sha256_of
 
 
@@ -29,6 +31,17 @@ def library_changes(
                 yield f"{name} has changed ({file})"
             elif name not in recorded and same_source:
                 yield f"{name} is newly loaded ({file})"
+
+
+def is_under(file: str, folders: Sequence[Path]) -> bool:
+    return any(Path(file).is_relative_to(f) for given in folders for f in (given, given.resolve()))
+
+
+def only_under(loaded: Loaded, folders: Sequence[Path]) -> Loaded:
+    """What a container loaded from the host's `folders`. Its other paths are its image's."""
+    modules = {name: file for name, file in loaded.modules.items() if is_under(file, folders)}
+    libraries = [file for file in loaded.libraries if is_under(file, folders)]
+    return replace(loaded, modules=modules, libraries=libraries)
 
 
 @functools.cache

@@ -64,6 +64,8 @@ def probe(stack: Stack, backend: str, *, start: bool = True) -> Probe:
     found = replace(
         found, name=stack.name, toolkit=found.toolkit | runtime, env=env, host=platform.node()
     )
+    if stack.wrapper and stack.wrapper.image:
+        found = replace(found, image=stack.wrapper.image.digest)
     if start and not facts.error and kind.may_be_exclusive(tool):  # with MPS it is not
         found = replace(found, exclusive=try_on_device(stack, found, "second-process").code != 0)
     site = Path(facts.site) if facts.site else None

@@ -4,22 +4,24 @@ import itertools
 import os
 import re
 import shutil
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.backends import MASK_VARIABLES, backend_of
-from harness.results.kept import KeptStack, KeptSuite
+from harness.results.kept import KeptImage, KeptStack, KeptSuite
 from harness.shared.digests import file_digest
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.messages import Loaded
 from harness.stack.contents import import_path, site_path
+from harness.stack.images import stored_image
 from harness.stack.keeping import LAYOUT_SECONDS
 from harness.stack.kept_variables import NAME, KeptVariables, keepable, moved_root
-from harness.stack.opening import Stack
-from harness.stack.outside import library_changes
+from harness.stack.opening import Stack, variables_inside, with_relay
+from harness.stack.outside import library_changes, only_under
 from harness.stack.rpaths import folders_in_rpaths
 from harness.stack.store import Store, files_under
+from harness.stack.wrapper import Wrapper
 from harness.util import processes
 from harness.util.credentials import is_secret
 from harness.util.errors import UnavailableError
@@ -44,6 +46,8 @@ class Restored:
     def changes(self, loaded: Loaded) -> Iterator[str]:
         """A phrase for each thing that a worker of it loaded, and that is not as recorded."""
         own = (self.store, self.source.resolve())
+        if self.stack.wrapper:
+            loaded = only_under(loaded, self.stack.wrapper.folders)
         files = map(Path, loaded.libraries)
         yield from library_changes(
             self.outside,
@@ -73,8 +77,7 @@ def restore(
     folder: Path,
 ) -> Restored:
     """Make a virtual environment in `folder`, which imports from the store and from `source`."""
-    site = site_path(kept.version)
-    libraries = {d: source if d == suite.source else store.path(d) / site for d in suite.libraries}
+    site, libraries = site_path(kept.version), _libraries(store, kept, suite, source)
     lines = [
         "import sys; sys.dont_write_bytecode = False",
         f"import sys; sys.pycache_prefix = {str(store.bytecode)!a}",
@@ -94,9 +97,44 @@ def restore(
     (folder / "pyvenv.cfg").write_text(settings, encoding="utf-8")
     (folder / "bin").mkdir()
     (folder / "bin" / "python").symlink_to(python)
-    stack = Stack(NAME, str(folder / "bin" / "python"), env, variables=variables)
+    stack = Stack(NAME, str(folder / "bin" / "python"), env, variables=variables, kept=True)
     trees = store.path("")
     return Restored(stack, source, live, trees, list(libraries.values()), kept.outside)
+
+
+def restore_image(
+    store: Store,
+    kept: KeptStack,
+    suite: KeptSuite,
+    variables: KeptVariables,
+    environ: Mapping[str, str],
+    *,
+    wrapper: Wrapper,
+    source: Path,
+    live: Path,
+) -> Restored:
+    """As `restore`, for a `wrapper` that `wrapper_for` gave. Raises StackError."""
+    assert kept.image
+    libraries = list(_libraries(store, kept, suite, source).values())
+    path = os.pathsep.join([*map(str, libraries), *kept.image.path])
+    env = variables(variables_inside(NAME, wrapper, environ))
+    env |= {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": "1"}  # bytecode would damage a tree
+    stack = Stack(NAME, kept.python, env, wrapper=with_relay(wrapper, kept.python, env), kept=True)
+    return Restored(stack, source, live, store.path(""), libraries, kept.outside)
+
+
+def wrapper_for(store: Store, image: KeptImage, today: Stack) -> Wrapper:
+    """Today's wrapper, around a kept image. Raises UnavailableError."""
+    if not (today.wrapper and today.wrapper.image):
+        raise UnavailableError(f"it is an image, and stack '{today.name}' has no wrapper for one")
+    wrapper = today.wrapper
+    found = stored_image(today.wrapper.image, image.digest, store.path(image.tree), wrapper.env)
+    return replace(wrapper, image=found, folders=[*wrapper.folders, store.path("")])
+
+
+def _libraries(store: Store, kept: KeptStack, suite: KeptSuite, source: Path) -> dict[str, Path]:
+    site = site_path(kept.version)
+    return {d: source if d == suite.source else store.path(d) / site for d in suite.libraries}
 
 
 def kept_variables(

@@ -14,12 +14,14 @@ from pathlib import Path
 from typing import IO
 
 from harness.shared.relaying import EXIT_CODE, LAUNCH, REPLIES, REQUESTS
+from harness.stack.images import Image
 from harness.util import processes
-from harness.util.cache import scratch_folder
+from harness.util.cache import cache_key, scratch_folder
 from harness.util.credentials import without_secrets
 from harness.util.errors import InputError
 
 EACH_FOLDER, ALL_MOUNTS = "{folder}", "{mounts}"
+IMAGE, CONTAINER = "{image}", "{container}"
 ANSWER_SECONDS = 2
 EXIT_SECONDS = 10
 """For the wrapper to remove its container, and so free the device."""
@@ -39,13 +41,19 @@ class Wrapper:
     """A folder inside one of them, for temporary files."""
     relay: Sequence[str] = field(default_factory=tuple)
     """The command that starts the relay, once the stack's Python is known."""
+    image: Image | None = None
 
     def command(self, more: Iterable[Path] = ()) -> list[str]:
         """Its words, with the folders filled in. Raises InputError if one cannot be."""
         folders = _outermost([*self.folders, *more])
         words = []
+        image = self.image or Image("", "")
+        # Pyxis starts any container that has the name, whatever its image, and names outlive a job.
+        name = "harness-" + cache_key(image.reference, image.digest, self.env.get("SLURM_JOB_ID"))
         for word in self.words:
-            if EACH_FOLDER in word:
+            if IMAGE in word or CONTAINER in word:
+                words.append(word.replace(CONTAINER, name).replace(IMAGE, image.reference))
+            elif EACH_FOLDER in word:
                 words += [
                     w.replace(EACH_FOLDER, folder) for folder in folders for w in word.split()
                 ]

@@ -15,6 +15,7 @@ from harness.results.folder import JOURNAL
 from harness.results.run import Benchmark, Case, DerivedStack, Request, Run, load_run
 from harness.shared.ids import own_or_enclosing
 from harness.shared.signature import headline
+from harness.util.cache import cache_key
 from harness.util.errors import UnavailableError
 from harness.util.formatting import change
 from harness.util.interrupts import INTERRUPTED
@@ -75,10 +76,14 @@ class Runner:
         return "steps/" + "-".join(filter(None, [*parts, "all" * (not case), str(number + 1)]))
 
     def _label(self, version: str) -> str:
-        return "v" + re.sub(r"[^a-z0-9.]+", "-", version.lower())[:40]
+        plain = re.sub(r"[^a-z0-9.]+", "-", version.lower())
+        # Images' names are long, and may differ at either end.
+        return f"v{plain}" if len(plain) <= 40 else f"v{plain[-32:]}-{cache_key(version)[:7]}"
 
     def _derived(self, version: str) -> DerivedStack:
         build, stack = self.build(version), self.base.stack
+        if build.image:
+            return DerivedStack(stack.name, image=build.image)
         folders = [*map(str, build.path), *filter(None, [stack.env.get("PYTHONPATH")])]
         if build.python:  # the stack's own jax must not come first
             entries = (entry for folder in folders for entry in folder.split(os.pathsep))

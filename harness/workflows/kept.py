@@ -21,6 +21,7 @@ from harness.runner.measuring import timed_benchmarks
 from harness.runner.references import Reference, References
 from harness.runner.worker import WorkerContext, worker_environment
 from harness.shared.digests import file_digest
+from harness.shared.fingerprint import Fingerprint
 from harness.stack import restoring
 from harness.stack.keeping import Keeper, SuiteUse
 from harness.stack.kept_variables import (
@@ -29,7 +30,8 @@ from harness.stack.kept_variables import (
     left_by_setup,
     recorded,
 )
-from harness.stack.opening import open_stack
+from harness.stack.opening import Stack, open_stack
+from harness.stack.probing import probe
 from harness.stack.rebuilding import rebuild
 from harness.stack.store import Claim, Store, files_under, hide_from_pytest
 from harness.util.errors import InputError, StackError, UnavailableError
@@ -189,7 +191,12 @@ class _Opener:
         if may_write:
             store.mark_used(stack.digests)
         variables = restoring.kept_variables(store, stack, recording.stack, today, config.root)
-        python = restoring.interpreter_for(stack, today)
+        wrapper, python = None, stack.python
+        if stack.image:
+            self._require(store, [stack.image.tree])
+            wrapper = restoring.wrapper_for(store, stack.image, today)
+        else:
+            python = restoring.interpreter_for(stack, today)
         fingerprint = recording.stack
         if definition := fingerprint.definition:
             definition = replace(definition, library=variables.kept_copy(definition.library))
@@ -200,17 +207,20 @@ class _Opener:
 
         def reference(runs: Suite, label: str) -> Reference:
             own = replace(variables, source=(str(suite.root), runs.root))
-            restored = restoring.restore(
-                store,
-                stack,
-                kept,
-                own,
-                own(self._inputs.environ),
-                python=python,
-                source=runs.root,
-                live=suite.root,
-                folder=folder / label,
-            )
+            given, environ = (store, stack, kept, own), self._inputs.environ
+            if wrapper:
+                restored = restoring.restore_image(
+                    *given, environ, wrapper=wrapper, source=runs.root, live=suite.root
+                )
+            else:
+                restored = restoring.restore(
+                    *given,
+                    own(environ),
+                    python=python,
+                    source=runs.root,
+                    live=suite.root,
+                    folder=folder / label,
+                )
             context = replace(
                 self._candidate,
                 stack=restored.stack,
@@ -221,6 +231,8 @@ class _Opener:
             return Reference(context, restored)
 
         new = reference(suite, "with-todays-source")
+        if wrapper:
+            _check_image(new.context.stack, recording.stack)
         # An application may read beyond the project, where a copy of its source could not follow.
         if self._problem(store, kept.source) or (suite.app and not edited):
             return new, new
@@ -249,6 +261,16 @@ class _Opener:
                 )
 
 
+def _check_image(stack: Stack, recorded: Fingerprint) -> None:
+    """Raise UnavailableError if a wrapper's binds give a kept image another jax."""
+    found = probe(stack, "cpu", start=False).fingerprint
+    names = ["jax", "jaxlib", *filter(None, [recorded.plugin.get("name")])]
+    if found.jax_digest != recorded.jax_digest or any(
+        found.packages.get(name) != recorded.packages.get(name) for name in names
+    ):
+        raise UnavailableError("its jax or its plugin is not in its image, and has changed")
+
+
 def keep_stack(
     inputs: Inputs, context: WorkerContext, journal: Journal, show: Callable[[str], None]
 ) -> None:
@@ -260,7 +282,8 @@ def keep_stack(
         return
     show("keeping the stack")
     keeper = Keeper(store_of(config), context.stack, config.root)
-    timed = timed_benchmarks(state, context.known)
+    timed, wrapper = timed_benchmarks(state, context.known), context.stack.wrapper
+    can_be_kept = wrapper is None or bool(wrapper.image and wrapper.image.digest)
     for suite in context.suites.values():
         names = [name for name in timed if state.cases[name].suite == suite.name]
         timings = [timing for name in names for timing in timed[name].timings if timing.loaded]
@@ -279,7 +302,7 @@ def keep_stack(
         except (UnavailableError, OSError, ValueError) as error:
             benchmarks = f"the {count(len(names), 'benchmark')} of suite '{suite.name}'"
             why = f"{NOT_KEPT} for {benchmarks}, so stored timings alone will decide: {error}"
-            journal.add(records.StackNotKept(NotKept(why, failed=not context.stack.wrapper)))
+            journal.add(records.StackNotKept(NotKept(why, failed=can_be_kept)))
     try:
         if kept := keeper.result():
             journal.add(records.StackKept(kept))

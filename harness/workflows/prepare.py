@@ -23,7 +23,7 @@ from harness.shared.fingerprint import Fingerprint
 from harness.shared.rounds import Sampling
 from harness.stack.cards import for_card
 from harness.stack.diagnosis import mismatches, require_started
-from harness.stack.opening import Stack, open_stack
+from harness.stack.opening import Stack, is_the_hosts, open_stack
 from harness.stack.patches import half_applied
 from harness.stack.probing import Probe, probe
 from harness.stack.requirements import stage_packages
@@ -228,7 +228,34 @@ def _start_reference(
     except (StackError, UnavailableError) as error:
         raise StackError(f"The reference stack '{name}' cannot be used. {error}") from None
     _journal_stack(journal, "reference stack", found.fingerprint)
+    _check_sameness(candidate, stack, found, journal)
     return replace(candidate, stack=stack, fingerprint=found.fingerprint, suites=suites)
+
+
+def _check_sameness(candidate: WorkerContext, other: Stack, found: Probe, journal: Journal) -> None:
+    """Say so if the reference is the stack under test in all that can be seen.
+
+    Raises StackError if two containers were asked for, and nothing shows that both were used.
+    """
+    new, old, own = candidate.fingerprint, found.fingerprint, candidate.stack
+    if own.name == other.name or stack_changes(replace(old, image=new.image), new):
+        return
+    both = f"Stacks '{own.name}' and '{other.name}' have the same packages, plugin and variables"
+    if own.wrapper and other.wrapper and own.wrapper.command() != other.wrapper.command():
+        if found.site and is_the_hosts(other, found.site / "jax"):
+            raise StackError(
+                f"{both}, since the containers import the host's {found.site / 'jax'}. "
+                "Set each stack's `python` to its image's own."
+            )
+        if not (new.image and old.image):
+            raise StackError(
+                f"{both}, though their wrappers differ, so one image may have run for both. "
+                "Give each stack an `image` that is a file, or is in Docker or Podman."
+            )
+    if new.image == old.image:
+        journal.add(records.Note(f"{both}. If they were meant to differ, one of them is wrong."))
+    else:
+        journal.add(records.Note(f"{both}. Their images differ only in other files."))
 
 
 def _check_sources(journal: Journal, root: Path) -> None:

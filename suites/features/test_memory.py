@@ -1,5 +1,6 @@
 """Device memory: running out of it, and getting it back."""
 
+import os
 import re
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from . import exhausted_memory
 from .support import run_child
 
 
+@pytest.mark.skipif("HARNESS_COMPILING" in os.environ, reason="its programs are not meant to fit")
 def test_out_of_memory_is_an_error_and_the_device_lives_on(backend):
     # In a process of its own, because a backend that gets this wrong aborts.
     report = run_child(exhausted_memory.__name__)

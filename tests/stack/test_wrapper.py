@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.stack.images import Image
 from harness.stack.wrapper import Wrapper
 from harness.util.errors import InputError
 
@@ -121,12 +122,32 @@ def test_a_worker_that_is_no_child_of_the_wrapper_ends_with_the_controller(proje
         (["docker run"], 2, "one word in each item"),
         (["sh", "-c", "echo no such image >&2; exit 125"], 3, "no such image"),
         (["true"], 3, "did not run its command"),
+        (["true", "{image}"], 2, "needs both an `image` and"),
+        (["true", "--container-name=jax"], 2, "Write --container-name={container}"),
     ],
 )
 def test_a_wrapper_that_does_not_work_is_explained(project, wrapper, code, words):
     configure(project, wrapper)
     done = project.harness("doctor")
     assert done.code == code and words in done.err
+
+
+def test_two_wrappers_that_give_one_stack_are_no_pass(project):
+    """As when a container sees the host's jax first."""
+    configure(project, ["env", "TAG=1"])
+    config = project.root / "harness.toml"
+    config.write_text(config.read_text().replace("TAG=1", "TAG=2", 1))
+    project.write("test_a.py", "def test_a(): pass")
+    done = project.run("test_a.py", "--against", "old")
+    assert done.code == 3 and "the containers import the host's" in done.run.stopped
+
+
+def test_a_container_is_named_for_its_image_and_its_job(tmp_path):
+    def name(image, job):
+        words, env = ["--container-name={container}"], {"SLURM_JOB_ID": job}
+        return Wrapper(words, env, tmp_path, [], tmp_path, image=Image(image, image)).command()[0]
+
+    assert len({name("a", "1"), name("a", "1"), name("b", "1"), name("a", "2")}) == 3
 
 
 def test_folders_are_filled_in_for_each_kind_of_runtime(tmp_path):
