@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 
 # What is kept back for starting the command, ending the workers and writing the reports. On two
-# busy cores, those took under 2 s for a small run, and 0.3 ms more for each case.
+# busy cores, those took under 2 s for a small run. The allowance for each case is a guess.
 RESERVE_SECONDS = 2.5
 RESERVE_SHARE = 0.01
 SECONDS_A_CASE = 0.0004
