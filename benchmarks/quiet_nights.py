@@ -1,7 +1,7 @@
 """Searches unchanged stacks night after night: python -m benchmarks.quiet_nights PYTHON...
 
 Each stack gets a baseline, and then every night should pass. With --plant, one more night has a
-wrong dot product laid over the stack, and should fail.
+wrong einsum laid over the stack, and should fail.
 """
 
 import argparse
@@ -22,8 +22,10 @@ PLANT = """
 import sys
 if sys.orig_argv[1].endswith("server.py"):
     import jax
-    right = jax.lax.dot_general
-    jax.lax.dot_general = lambda *a, **k: right(*a, **k) * (2 - jax.config.jax_disable_jit)
+    right = jax.numpy.einsum
+    def doubled_when_compiled(*a, **k):
+        return right(*a, **k) * (1 + any(isinstance(x, jax.core.Tracer) for x in a))
+    jax.numpy.einsum = doubled_when_compiled
 """
 
 

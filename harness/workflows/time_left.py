@@ -3,7 +3,7 @@
 import functools
 import re
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from statistics import fmean
 
@@ -99,7 +99,7 @@ class Standing:
         state = self._journal.state
         if not state.cases:
             return ""
-        said = [f"{state.done:,} done of {len(state.cases):,} found so far"]
+        said = [f"{state.done:,} done of {self._planned(state):,} found so far"]
         if timings := sum(found.processes for found in state.evidence.values()):
             said.append(count(timings, "timing"))
         if state.failures:
@@ -112,6 +112,12 @@ class Standing:
             limit = state.limit.left() if state.limit else budget
             said.append(f"up to {_rounded(min(budget, limit))} more to settle the timings")
         return f": {', '.join(said)}"
+
+    def _planned(self, state: RunState) -> int:
+        """The cases found, of which a sampled suite counts only with its sample."""
+        samples = self._inputs.plan.samples
+        found = Counter(case.suite for case in state.cases.values())
+        return max(state.done, sum(min(n, samples.get(suite, n)) for suite, n in found.items()))
 
     def seconds_left(self) -> float:
         """For the tests, the retries and each benchmark's first measurements."""

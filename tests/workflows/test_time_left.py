@@ -45,6 +45,15 @@ def test_it_counts_the_tests_at_this_runs_pace_and_then_the_first_timings(tmp_pa
         assert standing.describe().endswith("up to 50 s more to settle the timings")
 
 
+def test_tests_outside_a_sample_are_not_counted_as_ahead(tmp_path):
+    (tmp_path / "harness.toml").write_text('tiers.t = {suites = ["ops"], sample.ops = 1}')
+    with closing(Journal(tmp_path / "run")) as journal:
+        journal.add(records.StackProbed("stack", STACK))
+        journal.add(records.AllStaged([SUITE], {"ops": "."}, []))
+        journal.add(records.CasesFound("ops", [(A, "test"), (B, "test")]))
+        assert "0 done of 1 found" in Standing(inputs_of(tmp_path, "t"), journal).describe()
+
+
 def test_a_dry_run_estimates_a_first_run_and_the_nights_that_a_limit_makes(tmp_path):
     assert "about 13 h" in describe_estimate(inputs_of(tmp_path, "jax-ut"))
     assert "so 2 runs or more" in describe_estimate(inputs_of(tmp_path, "jax-ut", max_time=28800))
