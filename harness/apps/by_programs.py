@@ -49,7 +49,8 @@ def judge_programs(
     old = oracle.observation.programs if oracle.observation else []
     twins, checks, unjudged, borrowed = twins_of(old, new), [], set(), set()
     for call in old:
-        own = twins.get(call.executable, [])
+        # With other constants, the new run's module would give other results on any stack.
+        own = [] if call.executable in oracle.measured.varying else twins.get(call.executable, [])
         if call.inputs is None:
             unjudged |= {call.executable} if call.call else set()
         elif not _ran_alike(call, own):
@@ -59,6 +60,9 @@ def judge_programs(
             borrowed |= set() if own and own[0] in modules else {call.executable}
     given = runner.replay([_in_place_of(call, module) for call, module in checks]) if checks else []
     waiting, settled = list(zip(checks, given, strict=True)), set()
+    # Near its optimum, a gradient is all rounding. An earlier call can still show that the two
+    # stacks differ by rounding alone; one that gave the same bits may have had little to compute.
+    close = set()
     findings: list[WrongProgram]
     for nudges in (1, NUDGES):  # most are settled by one
         answers = oracle.answers([call for (call, _), _ in waiting], nudges)
@@ -75,10 +79,11 @@ def judge_programs(
                 doubtful.append(((call, module), found))
             elif results.settled:
                 settled.add((call.executable, call.call))
+                if not results.identical:
+                    close.add(call.executable)
         waiting = doubtful
-    unjudged |= {
-        call.executable for call, _ in checks if (call.executable, call.call) not in settled
-    }
+    vague = {call.executable for call, _ in checks if (call.executable, call.call) not in settled}
+    unjudged |= vague - close
     shares = shares_of(old)
     judged = shares.keys() - unjudged
     return Judged(

@@ -36,6 +36,9 @@ def compare(
     judged = None
     if not verdicts["changed"] and (verdicts["too-sensitive"] or opaque):
         judged = judge_programs(oracle, new.programs, runner)
+        by_own_module = any(finding.text != finding.old.text for finding in judged.findings)
+        if by_own_module and oracle.vary(nudged=False) and oracle.measured.varying:
+            judged = judge_programs(oracle, new.programs, runner)
     finding = judged.findings[0] if judged and judged.findings else None
     if finding:
         outputs = [_blamed(output, finding) for output in outputs]
@@ -162,7 +165,7 @@ def _how(outputs: list[Output], judged: Judged | None) -> str:
         )
         if judged.borrowed >= 0.01:
             note += (
-                f". For {judged.borrowed:.0%}, the new jax makes other programs, so only the new "
+                f". For {judged.borrowed:.0%}, the new run has other programs, so only the new "
                 "compiler was checked"
             )
     if verdicts["not-compared"]:

@@ -77,6 +77,15 @@ class Observation:
         ]
         return digests[0] == digests[1]
 
+    def executables_not_in(self, other: "Observation") -> list[str]:
+        """Those whose text no program of the other run has, a host callback's address aside."""
+
+        def text(program: Program) -> str:
+            return re.sub(r'dense<\d{12,}>|backend_config = "\d+"', "", program.text)
+
+        others = set(map(text, other.programs))
+        return sorted({p.executable for p in self.programs if text(p) not in others})
+
 
 def load_programs(folder: Path) -> list[Program]:
     """Those in a folder, which may have moved since they were written."""

@@ -76,6 +76,8 @@ class Measured:
     """One of them was nudged, and ran to its end."""
     spreads: dict[str, Spread] = field(default_factory=dict)
     answers: dict[str, Answer] = field(default_factory=dict)
+    varying: list[str] = field(default_factory=list)
+    """The executables whose constants are others in each run, such as unseeded draws."""
 
 
 @dataclass
@@ -120,6 +122,8 @@ class Oracle:
         if not self.runner.observe(watch) and other.is_complete:
             self._widen(other, nudged=bool(seed))
             self.measured.nudged |= bool(seed)
+            if not seed:
+                self.measured.varying = self.observation.executables_not_in(other)
         shutil.rmtree(other.folder, ignore_errors=True)
         self.measured.variations.append(seed)
         self._save()

@@ -124,6 +124,7 @@ class JudgedResults:
     """By their places, the furthest off first."""
     settled: bool
     """False if most of those that differ are too sensitive to judge."""
+    identical: bool
 
 
 def judge_results(
@@ -145,7 +146,7 @@ def judge_results(
         ):
             wrong[place] = found
     ranked = sorted(wrong.items(), key=lambda item: -(item[1].difference or UNBOUNDED))
-    return JudgedResults(dict(ranked), 2 * vague <= differing)
+    return JudgedResults(dict(ranked), 2 * vague <= differing, not differing)
 
 
 def spread_between(old: Values, other: Values | None) -> Spread:

@@ -142,7 +142,8 @@ class OutputChecks:
         return self.inputs.request.role == "old" and case in json.loads(file.read_text())
 
     def _runner(self, case: str, suite: Suite, context: WorkerContext) -> CaseRunner:
-        scratch = outputs_folder(self.journal.folder, case) / f"work-{context.stack.name}"
+        side = "new" if context.stack is self.prepared.candidate.stack else "old"
+        scratch = outputs_folder(self.journal.folder, case) / f"work-{side}"
         shutil.rmtree(scratch, ignore_errors=True)
 
         def show(_: str) -> None:

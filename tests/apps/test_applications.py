@@ -142,6 +142,15 @@ def test_a_baseline_judges_chaos_by_its_programs_with_no_old_stack(lab):
     assert lab.run("apps/chaos::results", "--stack=rounding").code == 3
 
 
+def test_unseeded_data_in_a_programs_constants_is_no_change(lab):
+    source = (
+        "import jax, numpy\nx = numpy.random.rand(9)\nprint(jax.jit(lambda y: x @ (x * y))(2.0))"
+    )
+    lab.write("draws.py", source)
+    done = lab.run("apps/draws::results", "--app=draws.py", "--against=default")
+    assert done.code == 0 and "only the new compiler was checked" in done.out, done.out
+
+
 def test_what_a_benchmark_returns_is_compared(lab):
     test = "import jax\ndef test_x(jax_benchmark):\n    jax_benchmark(jax.jit(jax.lax.tanh), 0.3)"
     lab.write("test_x.py", test)
