@@ -56,9 +56,15 @@ def _explain_program(inquiry: Inquiry, findings: list[WrongProgram]) -> None:
     trials, bad, first = inquiry.trials, inquiry.bad, findings[0]
     inquiry.operation, inquiry.line = f"jit({function_of(first.old)})", first.old.source
     inquiry.evidence.append(describe_finding(first))
-    (program,) = programs.edited(trials, bad, replace(first.old, result=first.place), "isolate")
-    (again,) = programs.replay(trials, bad, [program])
-    if again.error or again.difference < min(first.worst.difference or 0, 1) / 10:
+    isolated = programs.edited(trials, bad, replace(first.old, result=first.place), "isolate")
+    replays = programs.replay(trials, bad, isolated) if isolated else []
+    if not replays or replays[0].error:
+        inquiry.evidence.append(
+            "The new stack cannot run the old one's program, so its layer is not known."
+        )
+        return
+    program, again = isolated[0], replays[0]
+    if again.difference < min(first.worst.difference or 0, 1) / 10:
         inquiry.layer = "jax" if first.text != first.old.text else "compiler"
         inquiry.evidence.append(
             "The new jax makes another program of it; the old one is right on the new compiler."
