@@ -252,6 +252,8 @@ def _check_sameness(candidate: WorkerContext, other: Stack, found: Probe, journa
                 f"{both}, though their wrappers differ, so one image may have run for both. "
                 "Give each stack an `image` that is a file, or is in Docker or Podman."
             )
+    if any(own.env.get(n) != other.env.get(n) for n in own.own_variables | other.own_variables):
+        return
     if new.image == old.image:
         journal.add(records.Note(f"{both}. If they were meant to differ, one of them is wrong."))
     else:
