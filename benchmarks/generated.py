@@ -19,7 +19,7 @@ from pathlib import Path
 from benchmarks.common import HARNESS, REPOSITORY, timed
 from harness.results.run import load_run
 
-_SEARCHES = {"random": "search", "enumerated": "enumerated", "costs": "growth"}
+_SEARCHES = {"mutated": "search", "enumerated": "enumerated", "costs": "growth"}
 _VERSION = "from importlib.metadata import version; print(version('jaxlib'))"
 
 

@@ -73,4 +73,29 @@ FAULTS = {
     "slow_compile_at_high_rank": Fault(
         "xla 41173", "0.9.1", "0.9.0", r"compile time that outgrows.* in rank", "costs"
     ),
+    "sort_of_many_operands": Fault(
+        "jax 23727",
+        "0.4.33",
+        "0.5.0",
+        r"number of sorted inputs",
+        cases="suites/ops/tables/test_operand_counts.py::test_operands[sort_",
+    ),
+    "modulus_of_counting_constant": Fault("jax 26051", "0.7.0", "0.12.2", r"crash.*constant: abs"),
+    "callbacks_that_call_jax": Fault("jax 24255", "0.7.0", "0.12.2", r"hang.*callback"),
+    "memory_of_all_pairs": Fault("xla 49131", "0.7.0", "0.10.2", r"memory that outgrows"),
+    "corners_of_padding": Fault(
+        "jax 26888",
+        "0.5.0",
+        "0.6.2",
+        cases="suites/ops/tables/test_options.py::test_options[pad_",
+    ),
+    "batch_of_singular_triangles": Fault(
+        "jax 15429", "0.4.26", "0.4.31", cases="suites/ops/tables/test_matrices.py::test_singular["
+    ),
+    "uneven_8_bit_draws": Fault(
+        "jax 27702",
+        "0.4.26",
+        "0.8.0",
+        cases="suites/ops/tables/test_distributions.py::test_randint[uint8",
+    ),
 }

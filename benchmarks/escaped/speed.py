@@ -1,48 +1,72 @@
-"""Programs a second of both generators, in turns on one core: python -m benchmarks.escaped.speed
+"""Both searches in equal processor time: python -m benchmarks.escaped.speed OUT
 
-It measures the jax that it runs under. The time that goes to findings is left out.
+It measures the jax that it runs under, lists what each search found, and leaves the scripts in OUT.
+Shrinking counts towards the time, and gathering the programs to mutate does not.
 """
 
 import argparse
 import itertools
 import os
-import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from suites.generated import search as random_search
 from suites.generated.device import Device
-from suites.generated.enumerated import search as enumerated_search
+from suites.generated.enumerated import search as enumerated
+from suites.generated.enumerated.walk import batches_in_a_round
+from suites.generated.mutated import seeds
+from suites.generated.mutated.search import Mutator
 from suites.generated.parts import Part, Tally
 from suites.generated.store import Notes
 
+SHARDED_SHARE = 0.24
+ROUND = 1000
 
-def rate(tallies: list[Tally]) -> float:
-    return sum(t.programs for t in tallies) / sum(t.seconds - t.shrinking_seconds for t in tallies)
+
+def processor_seconds(pid: int) -> float:
+    """Of a process and of all that it has started."""
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    own = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+    return own + sum(processor_seconds(int(child)) for child in children)
+
+
+@dataclass
+class ProcessorPart(Part):
+    """A busy machine does not use up its time."""
+
+    origin: float = 0.0
+
+    def has_time(self) -> bool:
+        self.tally.seconds = processor_seconds(os.getpid()) - self.origin
+        return self.tally.seconds < self.seconds
+
+
+def measure(folder: Path, seconds: float, search: Callable[[Part], Tally]) -> None:
+    part = ProcessorPart(
+        seconds, Notes(folder), lambda _: None, origin=processor_seconds(os.getpid())
+    )
+    tally = search(part)
+    print(f"{folder.name}: {tally.programs} programs, {tally.judged} judged, {tally.seconds:.0f} s")
+    for identity, names in tally.failed.items():
+        print(f"  {names[0]}: {identity}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=20, help="of each turn")
-    parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("out", type=Path, metavar="OUT", help="a new folder")
+    parser.add_argument("--seconds", type=float, default=100, help="of each search")
     options = parser.parse_args()
     os.environ["JAX_PLATFORMS"] = "cpu"
-    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-    device, seeds, batches = (
-        Device("cpu (cpu)"),
-        random_search.seeds("1", 1, False),
-        itertools.count(),
-    )
-    random, enumerated = [], []
-    with tempfile.TemporaryDirectory() as folder:
-        for _ in range(options.turns):
-            part = Part(options.seconds, Notes(Path(folder)), print)
-            random.append(random_search.search(device, seeds, part))
-            part = Part(options.seconds, part.notes, print)
-            enumerated.append(enumerated_search.search(device, batches, False, part))
+    device, out, seconds = Device("cpu (cpu)"), options.out.absolute(), options.seconds
+    mutator = Mutator(seeds.gather(device, out / "recorded", "1", seconds))
+    measure(out / "mutated", seconds, partial(mutator.search, device, "1"))
+    for sharded, share in ((False, 1 - SHARDED_SHARE), (True, SHARDED_SHARE)):
+        batches = itertools.count(ROUND * batches_in_a_round(sharded))
+        search = partial(enumerated.search, device, batches, sharded)
+        measure(out / "enumerated", seconds * share, search)
     device.close()
-    for name, tallies in (("random", random), ("enumerated", enumerated)):
-        print(f"{name}: {sum(t.programs for t in tallies)} programs, {rate(tallies):.1f} a second")
-    print(f"ratio: {rate(enumerated) / rate(random):.1f}")
 
 
 if __name__ == "__main__":

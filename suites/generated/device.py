@@ -1,6 +1,7 @@
 """Runs scripts on the backend, in a process of their own."""
 
 import contextlib
+import importlib.util
 import os
 import signal
 import socket
@@ -8,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Literal
@@ -26,8 +27,6 @@ _DEPTH = __name__.count(".")
 @dataclass(frozen=True)
 class Reply:
     status: Literal["done", "error", "crash", "hang"]
-    arrays: list[tuple[str, Any]] = field(default_factory=list)
-    """The dtype and values of each array in the script's `got`."""
     text: str = ""
     """The exception, or the signal."""
     output: str = ""
@@ -43,9 +42,11 @@ class Device:
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._control.settimeout(START_SECONDS)
         server, root = Path(__file__).with_name("server.py"), Path(__file__).parents[_DEPTH]
+        harness: Any = importlib.util.find_spec("harness")
+        places = [str(root), __package__, harness.origin]
         with theirs:
             self._server = subprocess.Popen(
-                [sys.executable, str(server), str(theirs.fileno()), str(root), __package__],
+                [sys.executable, str(server), str(theirs.fileno()), *places],
                 # The tests' own process has the GPU open too.
                 env=os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
                 pass_fds=[theirs.fileno()],
@@ -56,10 +57,6 @@ class Device:
         self._session: Connection | None = None
         self._pid = self._scripts = 0
         self._sharded = False
-
-    def submit(self, script: str) -> None:
-        """Start it. The caller can work on the reference until it asks for the `reply`."""
-        self._send(script, DEVICES in script, 1)
 
     def call(
         self,
@@ -75,7 +72,7 @@ class Device:
         """
         limit = processor_seconds * self._identity.startswith("cpu ")
         self._send((function, arguments, limit), sharded, 2)
-        return self.reply()
+        return self._reply()
 
     def _send(self, request: object, sharded: bool, scripts: int) -> None:
         if sharded != self._sharded or self._scripts >= SCRIPTS_IN_A_SESSION:
@@ -84,12 +81,12 @@ class Device:
         self._scripts += scripts
         self._output.seek(0)  # the session shares this offset
         self._output.truncate()
-        with contextlib.suppress(ConnectionError):  # `reply` reports it
+        with contextlib.suppress(ConnectionError):  # `_reply` reports it
             self._session.send(request)
 
-    def reply(self, seconds: float | None = None) -> Reply:
+    def _reply(self) -> Reply:
         assert self._session
-        if not self._session.poll(seconds or HANG_SECONDS):
+        if not self._session.poll(HANG_SECONDS):
             self.refresh()
             return Reply("hang", output=self._said())
         try:
@@ -101,15 +98,13 @@ class Device:
             ending = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit {code}"
             return Reply("crash", text=ending, output=self._said())
         if status == "done":
-            return Reply("done", content)
-        if status == "returned":
             return Reply("done", value=content)
         self.refresh()  # after an error a GPU's context may fail every call
         return Reply("error", text=content, output=self._said())
 
     def run(self, script: str) -> Reply:
-        self.submit(script)
-        return self.reply()
+        self._send(script, DEVICES in script, 1)
+        return self._reply()
 
     def refresh(self) -> int:
         """End the session, so that the next script has a fresh process. Returns its exit code."""

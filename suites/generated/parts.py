@@ -51,7 +51,6 @@ class Tally:
     """The programs whose values were wrong, or right within a useful bound."""
     failed: dict[str, list[str]] = field(default_factory=dict)
     """The names of seeds, by the identity of their finding."""
-    failed_without_jit: list[str] = field(default_factory=list)
     found_after: dict[str, float] = field(default_factory=dict)
     """Seconds until the first of each identity."""
     pairs: Counter[str] = field(default_factory=Counter)
@@ -100,5 +99,4 @@ class Part:
         else:  # a run that was killed may have the note and lack the case
             self.report(seen[finding.identity])
         alike.append(name)
-        self.tally.failed_without_jit += [name] * finding.without_jit
         self.tally.found_after.setdefault(finding.identity, time.monotonic() - self._started)

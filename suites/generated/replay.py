@@ -9,11 +9,9 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import search
 from .device import Device
 from .enumerated import search as enumerated_search
 from .enumerated import walk
-from .generator.programs import VERSION
 from .parts import Part, Passed, Tally
 from .store import write
 
@@ -35,8 +33,6 @@ def run(device: Device, folder: Path, part: Part) -> Tally:
             break
         if version == walk.VERSION:
             enumerated_search.screen_again(device, group, part)
-        elif version == VERSION:
-            search.try_seed(device, group.seeds[0], part)
     return part.tally
 
 

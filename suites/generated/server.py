@@ -5,7 +5,7 @@ session therefore costs the start of a backend, and not the import, which takes 
 """
 
 import gc
-import importlib
+import importlib.util
 import os
 import resource
 import signal
@@ -17,7 +17,6 @@ from typing import Any
 
 import jax
 import jax.numpy
-import numpy as np
 
 
 def identity() -> str:
@@ -33,20 +32,15 @@ def _answer(request: Any) -> tuple[str, Any]:
         if not isinstance(request, str):
             function, arguments, processor_seconds = request
             signal.setitimer(signal.ITIMER_PROF, processor_seconds)
-            return "returned", function(*arguments)
+            return "done", function(*arguments)
         exec(compile(request, "<script>", "exec"), names)
-        return "done", [(str(x.dtype), _portable(x)) for x in names.get("got", ())]
+        return "done", None
     except Exception as error:
         traceback.print_exc()
         return "error", f"{type(error).__name__}: {str(error).strip()}"
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
         os.environ.update(environment)
-
-
-def _portable(x: Any) -> Any:
-    array = np.asarray(x)
-    return array if array.dtype.kind in "biuf" else array.astype(np.float32)
 
 
 def _session(connection: Connection) -> None:
@@ -67,7 +61,11 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     _add_cpu()
     sys.path[0] = sys.argv[2]  # in place of this folder, whose modules are a package's
-    importlib.import_module(f"{sys.argv[3]}.enumerated.session")
+    # By its path, since the folder above it may hold another jax.
+    harness: Any = importlib.util.spec_from_file_location("harness", sys.argv[4])
+    sys.modules["harness"] = importlib.util.module_from_spec(harness)
+    for search in ("enumerated", "mutated"):
+        importlib.import_module(f"{sys.argv[3]}.{search}.session")
     gc.freeze()  # or each session would copy the pages that its collector visits
     control = socket.socket(fileno=int(sys.argv[1]))
     while descriptors := socket.recv_fds(control, 1, 1)[1]:

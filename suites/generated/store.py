@@ -7,12 +7,14 @@ from dataclasses import asdict
 from pathlib import Path
 
 from .findings import Finding
-from .generator.programs import VERSION
+
+OUTLINE = "# Shrunk program: "
+"""Starts the line of a script that names its program, if no seed can make that again."""
 
 _NAME = re.compile(r"v([0-9]{1,6})-([0-9]{1,18})")
 
 
-def name_of(seed: int, version: int = VERSION) -> str:
+def name_of(seed: int, version: int) -> str:
     """A seed means nothing without the version of the generator."""
     return f"v{version}-{seed}"
 
@@ -51,6 +53,7 @@ class Notes:
         if not path.exists():
             return None, False
         fields, reported = json.loads(path.read_text(encoding="utf-8"))
+        fields.pop("without_jit", None)  # in a run that an earlier release began
         return Finding(**fields), reported
 
     def findings(self) -> dict[str, Finding]:
@@ -78,7 +81,9 @@ class Kept:
             return None
         text = (self._folder / f"{name}.py").read_text(encoding="utf-8-sig")
         kind, _, script = text.partition("\n")
-        return Finding(kind.removeprefix("# "), "", script)
+        first = script.partition("\n")[0]
+        outline = first.removeprefix(OUTLINE) if first.startswith(OUTLINE) else ""
+        return Finding(kind.removeprefix("# "), "", script, outline=outline)
 
     def add(self, name: str, finding: Finding) -> None:
         if self._folder:

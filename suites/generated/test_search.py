@@ -11,13 +11,15 @@ from pathlib import Path
 import jax
 import pytest
 
-from . import parts, position, replay, search
+from . import parts, position, replay
 from .costs import growth, stacks, workloads
 from .enumerated import findings as enumerated_findings
 from .enumerated import search as enumerated_search
 from .enumerated import walk
-from .findings import fails_afresh, investigate, raise_for, script_fails, unshrunk
-from .generator.programs import VERSION, generate, is_sharded
+from .findings import raise_for, rerun
+from .mutated import search as mutated_search
+from .mutated import seeds
+from .program import is_sharded
 from .store import Kept, Notes, name_of, parse, write
 
 RUN = os.environ.get("HARNESS_RUN", "")
@@ -26,8 +28,8 @@ KEPT = Kept(KEEP)
 ONLY_THE_SYMPTOM = bool(os.environ.get("HARNESS_COMPARING"))
 """The harness asks only whether another stack or device fails alike, so nothing is shrunk."""
 PARTS = {name: parts.parts(os.environ.get(parts.VARIABLE), name) for name in parts.SHARES}
-# Of a part's time. The rest goes to enumerated programs.
-RANDOM_SHARE = 0.3
+# Of an unsharded part's time. The rest goes to enumerated programs.
+MUTATED_SHARE = 0.35
 OLD_FOLDER = "old"
 """Where, in the folder of an upgrade, the old stack's run is."""
 
@@ -44,6 +46,14 @@ def notes(tmp_path_factory):
 @pytest.fixture
 def origin(backend):
     return str(backend.seed or os.environ.get("HARNESS_DRAW", ""))
+
+
+@pytest.fixture(scope="module")
+def mutator(backend, device, tmp_path_factory):
+    origin = str(backend.seed or os.environ.get("HARNESS_DRAW", ""))
+    seconds = MUTATED_SHARE * sum(PARTS["unsharded"].values())
+    corpus = seeds.gather(device, tmp_path_factory.mktemp("recorded"), origin, seconds)
+    return mutated_search.Mutator(corpus)
 
 
 @pytest.fixture
@@ -82,14 +92,18 @@ def test_sharded_seed(device, notes, name):
 
 
 @pytest.mark.parametrize("part", PARTS["unsharded"])
-def test_search(device, notes, origin, items, start, part):
-    run_part(device, notes, origin, items, start, part, sharded=False)
+def test_search(device, notes, origin, items, start, mutator, part):
+    seconds = PARTS["unsharded"][part]
+    mutated = mutator.search(device, f"{origin} {part}", start(seconds * MUTATED_SHARE))
+    save(notes, f"search-{part}", mutated)
+    enumerate_part(device, notes, items, start(seconds * (1 - MUTATED_SHARE)), part, sharded=False)
+    assert_judged(mutated)
 
 
 @pytest.mark.multi_device
 @pytest.mark.parametrize("part", PARTS["sharded"])
-def test_sharded_search(device, notes, origin, items, start, part):
-    run_part(device, notes, origin, items, start, part, sharded=True)
+def test_sharded_search(device, notes, items, start, part):
+    enumerate_part(device, notes, items, start(PARTS["sharded"][part]), part, sharded=True)
 
 
 @pytest.mark.multi_device  # so that nothing else runs meanwhile
@@ -154,22 +168,20 @@ def test_slower_seed(jax_benchmark, name):
     jax_benchmark(jax.jit(names["f"]), *names["arguments"])
 
 
-def run_part(device, notes, origin, items, start, part, sharded):
-    name = "sharded" if sharded else "unsharded"
-    seconds, suffix = PARTS[name][part], f"{'sharded-' * sharded}{part}"
-    seeds = search.seeds(origin, part, sharded)
-    random = search.search(device, seeds, start(seconds * RANDOM_SHARE))
-    save(notes, f"search-{suffix}", random)
+def enumerate_part(device, notes, items, clock, part, sharded):
+    name, label = ("sharded", f"sharded-{part}") if sharded else ("unsharded", part)
     batches = items(name, walk.batches_in_a_round(sharded), part)
-    listed = enumerated_search.search(device, batches, sharded, start(seconds * (1 - RANDOM_SHARE)))
-    save(notes, f"enumerated-{suffix}", listed)
-    replay.save(notes.folder, f"search-{suffix}", VERSION, random)
-    replay.save(notes.folder, f"enumerated-{suffix}", walk.VERSION, listed)
-    for tally in (random, listed):
-        reasons = "".join(f"\n{n}: {reason}" for reason, n in tally.not_judged.most_common(3))
-        assert tally.judged, (
-            f"none of {tally.programs} programs had a result that could be checked{reasons}"
-        )
+    tally = enumerated_search.search(device, batches, sharded, clock)
+    save(notes, f"enumerated-{label}", tally)
+    replay.save(notes.folder, f"enumerated-{label}", walk.VERSION, tally)
+    assert_judged(tally)
+
+
+def assert_judged(tally):
+    reasons = "".join(f"\n{n}: {reason}" for reason, n in tally.not_judged.most_common(3))
+    assert tally.judged, (
+        f"none of {tally.programs} programs had a result that could be checked{reasons}"
+    )
 
 
 def save(notes, name, tally):
@@ -180,10 +192,12 @@ def save(notes, name, tally):
 def check_seed(device, notes, name):
     __tracebackhide__ = True
     if not parse(name):
-        pytest.fail(f"'{name}' is no seed. They look like {name_of(123)}.", pytrace=False)
+        pytest.fail(
+            f"'{name}' is no seed. They look like {name_of(1230, walk.VERSION)}.", pytrace=False
+        )
     noted, reported = notes.get(name)
     # What the search saw is the first attempt. The harness's retry then runs the program again.
-    finding = noted if noted and not reported else failure(device, name, noted)
+    finding = noted if noted and not reported else failure(device, notes, name, noted)
     if finding:
         notes.add(name, finding, reported=True)
         KEPT.add(name, finding)
@@ -192,28 +206,30 @@ def check_seed(device, notes, name):
         KEPT.drop(name)
 
 
-def failure(device, name, noted):
+def found_on_new_stack(notes, name):
+    """For the old stack of an upgrade."""
+    if notes.folder.parent.name != OLD_FOLDER:
+        return None
+    return Notes(notes.folder.parents[1] / notes.folder.name).get(name)[0]
+
+
+def failure(device, notes, name, noted):
     version, seed = parse(name)
     old = KEPT.get(name)
-    if version == VERSION:
-        program = generate(seed)
-        trial = fails_afresh(device, program)
-        brief = trial and ONLY_THE_SYMPTOM and unshrunk(program, trial)
-        finding = trial and (noted or brief or investigate(device, program, trial))
-    elif version == walk.VERSION and workloads.is_workload(seed):
+    if version != walk.VERSION:
+        scripted = noted or old or found_on_new_stack(notes, name)
+        if not scripted:
+            pytest.skip(f"This release can run {name} only as a kept script, and none is kept.")
+        return rerun(device, scripted)
+    if workloads.is_workload(seed):
         finding = growth.investigate(device, seed)
         finding = finding and (noted or finding)
-    elif version == walk.VERSION:
+    else:
         found = enumerated_findings.recheck(device, walk.generate(seed))
         if isinstance(found, enumerated_findings.Refusal):
             pytest.skip(f"This stack refuses one of its operations: {found.reason}")
         brief = found and ONLY_THE_SYMPTOM and found.finding()
         finding = found and (noted or brief or enumerated_findings.investigate(device, found))
-    elif old is None:
-        pytest.skip(f"This release has no generator v{version}, and no script is kept for {name}.")
-    else:
-        trial = script_fails(device, old.script)
-        return trial and replace(old, detail=trial.detail, output=trial.output)
     # Shrinking may end elsewhere tonight, but tickets and known failures go by the kind.
     same = finding and old and old.kind.startswith(f"{finding.kind.partition(' in ')[0]} in ")
     return replace(finding, kind=old.kind) if same else finding

@@ -1,53 +1,46 @@
 """The suite in the harness: from a fault to its ticket, and on until it is mended."""
 
 import itertools
-import json
 import os
 
 import pytest
 
 from harness.results.run import load_run
 from suites.generated.costs import workloads
-from suites.generated.generator.programs import generate
 from suites.generated.position import Lane
-from suites.generated.script import source
-from suites.generated.search import seeds
-from suites.generated.store import name_of, parse
+from suites.generated.store import parse
 
 FILE = "suites/generated/test_search.py"
-# Only in the process that runs the programs, and only under jit.
+# Only in the process that runs mutants, and only where a product is fused with another step.
 PLANT = """
     import sys
 
     if sys.orig_argv[1].endswith("server.py"):
-        import jax
+        from jax._src import compiler
+        from jaxlib.mlir import ir
 
-        right = jax.lax.dot_general
-        jax.lax.dot_general = lambda *a, **k: right(*a, **k) * (2 - jax.config.jax_disable_jit)
+        right = compiler.compile_or_get_cached
+
+        def planted(backend, module, *rest, **options):
+            text = str(module)
+            if "@mutant" in text and ".multiply" in text and text.count(" = stablehlo") > 1:
+                module = ir.Module.parse(text.replace("stablehlo.multiply", "stablehlo.add"))
+            return right(backend, module, *rest, **options)
+
+        compiler.compile_or_get_cached = planted
 """
+SEEDS = """
+    import jax
+    import numpy as np
 
-
-def starts_with_a_plain_dot(origin):
-    program = generate(next(seeds(str(origin), 1, sharded=False)))
-    text = source(program)
-    return program[0].operation.family == "dot" and "randint" in text and program[0].size < 500
-
-
-def has_a_low_rank(origin):
-    """At a high one, the same fault would count as another shrunk program."""
-    return len(generate(next(seeds(str(origin), 1, sharded=False)))[0].shape) < 5
+    def test_products():
+        jax.jit(lambda x, y: -(x * y) * x)(np.ones(5, "float32"), np.ones(5, "float32"))
+"""
 
 
 @pytest.fixture
 def project(real):
     plant = real.write("plant/sitecustomize.py", PLANT).parent
-    real.write(
-        "harness.toml",
-        f"""
-        [stacks.mended]
-        env = {{ PYTHONPATH = "{real.env["PYTHONPATH"]}" }}
-        """,
-    )
     real.faulty = {"PYTHONPATH": os.pathsep.join([str(plant), real.env["PYTHONPATH"]])}
     real.env["HARNESS_SEARCH_SECONDS"] = "0.000001"
     real.kept = real.root / "reports" / "kept" / "cpu" / "default" / "generated"
@@ -56,34 +49,26 @@ def project(real):
 
 @pytest.mark.slow
 def test_a_finding_is_a_case_and_a_ticket_and_is_kept_until_it_passes(project):
-    # The one that is passed over meets a real fault among its enumerated programs.
-    origins = filter(starts_with_a_plain_dot, itertools.count(1))
-    first, _ = next(origins), next(origins)
-    second = next(filter(has_a_low_rank, origins))
-    search = (FILE, "-k", "not sharded and not cost", "--seed")
-    done = project.run(*search, first, **project.faulty)
-    name = name_of(next(seeds(str(first), 1, sharded=False)))
-    outcomes = {"test_search[1]": "passed", f"test_seed[{name}]": "failed"}
-    assert (done.code, done.outcomes) == (3, outcomes)  # there is no stack to compare with
-    case = done.cases[f"test_seed[{name}]"]
-    assert case.message.startswith("RuntimeError: Generated program: wrong value in dot.\n")
-    assert "\nShrunk program: jit: dot\n" in case.message
+    seeds = project.write("seeds/test_own.py", SEEDS)
+    project.env |= {"HARNESS_SEARCH_SEEDS": str(seeds), "HARNESS_SEARCH_SECONDS": "20"}
+    done = project.run(f"{FILE}::test_search[1]", "--seed", 1, **project.faulty)
+    name, case = next(
+        (n, c)
+        for n, c in done.cases.items()
+        if "wrong value in" in c.message and "mutated" in c.message
+    )
+    assert done.outcomes["test_search[1]"] == "passed" and "multiply" in case.message
 
-    script = (done.folder / "generated" / f"{name}.py").read_text().partition("\n")[2].strip()
+    file = f"{name.removeprefix('test_seed[')[:-1]}.py"
+    script = (done.folder / "generated" / file).read_text().partition("\n")[2].strip()
     project.harness("tickets", done.folder)
-    (ticket,) = json.loads((done.folder / "tickets.json").read_text())["tickets"]
-    assert script in done.log(f"test_seed[{name}]")
-    assert script in (done.folder / ticket["file"]).read_text()
+    assert script in done.log(name)
+    assert any(script in attached.read_text() for attached in done.folder.glob("tickets/*.txt"))
 
-    # Another stack passes the same program, which is no reason to forget it for this one.
-    assert project.run(case.id, "--stack", "mended").outcomes == {f"test_seed[{name}]": "passed"}
-    # The next night finds the same kind with another seed, and adds no case for it.
-    again = project.run(*search, second, **project.faulty)
-    tally = json.loads((again.folder / "generated" / "search-1.json").read_text())
-    assert again.outcomes == outcomes and list(tally["failed"]) == ["wrong value in dot: jit: dot"]
-
-    assert project.run(*search, second).outcomes == dict.fromkeys(outcomes, "passed")
-    assert not list(project.kept.iterdir())
+    again = project.run(case.id, **project.faulty)
+    assert again.cases[name].message.splitlines()[:2] == case.message.splitlines()[:2]
+    assert project.run(case.id).outcomes == {name: "passed"}
+    assert not (project.kept / file).exists()
 
 
 @pytest.mark.slow

@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import dataclass, replace
 
-from ..generator.choices import Choices
+from ..choices import Choices
 from ..program import Shape
 from ..script import IMPORTS
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..program import Shape
-from ..reference.value import Array
+from ..program import Array, Shape
 from . import dtypes
 from .plan import DERIVATIVES, MEMBERS, Plan
 from .steps import Operand

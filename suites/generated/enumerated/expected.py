@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..reference.value import Array
+from ..program import Array
 from . import dtypes, host, quick
 from .plan import DERIVATIVES, MAPPED, MEMBERS, Plan
 from .steps import Step

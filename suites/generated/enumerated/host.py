@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..reference.value import Array
+from ..program import Array
 from . import dtypes
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from ..generator.choices import Choices
+from ..choices import Choices
 from ..program import Shape, require
 from . import combining, dtypes, library, movement, pointwise
 from .steps import Draft, Operand, Step

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ..generator.choices import Choices
+from ..choices import Choices
 from ..program import Shape
 from ..script import IMPORTS, VIRTUAL
 from .data import PICK, Condition, arguments

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ..device import Device
-from ..generator.programs import is_sharded
 from ..parts import Part, Passed, Tally
+from ..program import is_sharded
 from ..store import name_of
 from ..trial import WRONG
 from . import dtypes, session, walk

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..reference.value import Array
+from ..program import Array
 from . import data, expected, quick, script
 from .data import Condition
 from .plan import DERIVATIVES, Plan

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..generator.choices import Choices
+from ..choices import Choices
 from ..program import Shape, require
 from . import dtypes
 

@@ -9,9 +9,8 @@ import itertools
 import math
 from dataclasses import replace
 
-from ..generator.choices import Choices
-from ..generator.programs import is_sharded
-from ..program import InvalidError, Shape
+from ..choices import Choices
+from ..program import InvalidError, Shape, is_sharded
 from . import dtypes
 from .forms import WRAPPERS
 from .plan import DERIVATIVES, MAKERS, Passing, Plan

@@ -37,17 +37,3 @@ class Choices:
         power = 1 << max(bits, 0)
         anything = self.between(power // 2 + 1, power)
         return max(self.one_of([power, power, power - 1, power + 1, anything, anything]), 1)
-
-    def shape(self, rank: int, bits: int) -> tuple[int, ...]:
-        """About 2**bits elements: shared evenly, at random, or mostly along one axis."""
-        live = [axis for axis in range(rank) if not self.chance(0.12)] or list(range(rank))
-        if not live:
-            return ()
-        shares = [0] * rank
-        style, tall = self.one_of(["even", "random", "tall"]), self.one_of(live)
-        for bit in range(bits):
-            if style == "even" or (style == "tall" and bit < len(live)):
-                shares[live[-1 - bit % len(live)]] += 1
-            else:
-                shares[tall if style == "tall" and self.chance(0.85) else self.one_of(live)] += 1
-        return tuple(self.length(share) if share else 1 for share in shares)

@@ -1,0 +1,1 @@
+"""A search that cuts pieces out of real programs, and mutates them."""

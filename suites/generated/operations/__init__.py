@@ -1,1 +1,0 @@
-"""Each operation's result type, its spelling in JAX, and its reference."""

@@ -1,1 +1,0 @@
-"""Arithmetic in NumPy's float64 that also bounds how far a correct backend may be from it."""

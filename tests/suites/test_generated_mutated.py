@@ -1,0 +1,136 @@
+"""Mutated programs, and the process that runs them, on the real JAX."""
+
+import contextlib
+import os
+import textwrap
+import time
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+from suites.generated import device as devices
+from suites.generated.choices import Choices
+from suites.generated.findings import Finding, rerun, script_fails
+from suites.generated.mutated import findings, graph, mutations, pieces, seeds, session
+from suites.generated.mutated.search import Mutator
+from suites.generated.parts import Part
+from suites.generated.program import InvalidError
+from suites.generated.store import Kept, Notes
+from suites.generated.trial import mishap
+from tests.suites.test_generated_runs import PLANT
+
+SECRET = np.float32([1234.5, 8.25, 977.125, 31.75])
+
+
+def program_of(function):
+    lowered = jax.jit(function).lower(np.ones((4, 4), "float32"))
+    return graph.program_of(pieces.read(lowered.as_text()).steps)
+
+
+def application(x):
+    y = lax.fori_loop(0, 3, lambda _, y: jnp.tanh(y) * 0.4321, x + SECRET)
+    return jnp.sort(y[1:], 0).max(1), jnp.cumsum(x, 1) + 98765
+
+
+@pytest.fixture(scope="module")
+def corpus():
+    made = pieces.Corpus()
+    made.add(jax.jit(application).lower(np.ones((4, 4), "float32")).as_text(), own=True)
+    return made
+
+
+@pytest.fixture(scope="module")
+def device(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plant")
+    (folder / "sitecustomize.py").write_text(textwrap.dedent(PLANT))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAX_PLATFORMS", "cpu")
+        patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+        started = devices.Device("cpu (cpu)")
+    yield started
+    started.close()
+
+
+@pytest.mark.parametrize("mutation", dict.fromkeys(mutations.MUTATIONS))
+def test_each_mutation_makes_other_valid_programs(corpus, mutation):
+    changed = 0
+    for choose in map(Choices, range(60)):
+        piece = corpus.piece(choose)
+        with contextlib.suppress(InvalidError):
+            valid = session.verified(mutation(piece, choose, lambda c=choose: corpus.piece(c)))
+            changed += bool(valid and graph.text_of(valid) != graph.text_of(piece))
+    assert changed
+
+
+def test_no_number_of_an_application_reaches_a_program():
+    program = program_of(application)
+    assert {step.fill for step in graph.walk(program)} <= {None, 0, 1, 3, pieces.TRIPS, -np.inf}
+    assert "value = dense<[" not in graph.text_of(program) and session.verified(program)
+
+
+@pytest.mark.parametrize(
+    ("got", "want", "moved", "wrong"),
+    [
+        (1.00001, 1.0, 1.0, False),
+        (1.01, 1.0, 1.0001, True),
+        (1.01, 1.0, 1.005, False),
+        (np.nan, 1.0, 1.0, True),
+        (2**30 + 1, 2**30, 2**30, True),
+        (9, 1, 0, False),
+    ],
+)
+def test_a_result_may_be_off_only_as_far_as_nudges_move_it(got, want, moved, wrong):
+    dtype = "int32" if isinstance(want, int) else "float32"
+    got, want, moved = ([np.array([value], dtype)] for value in (got, want, moved))
+    assert bool(session.mismatch(got, want, [moved])) == wrong
+
+
+def test_a_fault_is_shrunk_to_a_script_that_is_kept_and_passes_elsewhere(device, corpus, tmp_path):
+    part = Part(1, Notes(tmp_path), print)
+    for function in (lambda x: jnp.sin(x) + x.T, lambda x: jnp.tanh(jnp.tanh(x) * x).T):
+        Mutator(corpus).try_mutant(device, program_of(function), part, compare=True)
+    ((name, finding),) = part.notes.findings().items()
+    assert (part.tally.judged, finding.kind) == (2, "wrong value in tanh > multiply")
+    assert finding.detail.startswith("Your captures have each of its operations")
+    Kept(tmp_path / "kept").add(name, finding)
+    assert rerun(device, Kept(tmp_path / "kept").get(name)).identity == finding.identity
+    assert not script_fails(
+        device,
+        finding.script.replace('{"text": text,', '{"text": text.replace("@mutant", "@spared"),'),
+    )
+
+
+def test_a_script_that_fails_in_another_way_loses_its_kind(device):
+    found = rerun(device, Finding("wrong value in dot", "", "raise ValueError('no dot')"))
+    assert found.kind == "error (ValueError: no dot)"
+
+
+def test_seeds_that_are_absent_are_refused(device, tmp_path, monkeypatch):
+    monkeypatch.setenv(seeds.VARIABLE, str(tmp_path / "none"))
+    with pytest.raises(ValueError, match=r"HARNESS_SEARCH_SEEDS names .*none, which is absent"):
+        seeds.gather(device, tmp_path, "", 1)
+
+
+def test_a_hang_is_ended_and_the_next_program_runs(device, monkeypatch):
+    device.run("")
+    with monkeypatch.context() as patch:
+        patch.setattr(devices, "HANG_SECONDS", 0.2)
+        assert device.call(time.sleep, 1000).status == "hang"
+    assert findings.attempt(device, program_of(jnp.sin)).verdict.status == "right"
+
+
+def test_a_crash_comes_with_what_it_alone_wrote(device):
+    device.run("import os; os.write(2, b'an earlier program')")
+    reply = device.run("import os; os.write(2, b'Check failed: n (1 vs. 2)'); os.abort()")
+    assert reply.output == "Check failed: n (1 vs. 2)"
+    assert mishap(reply).symptom == "crash (Check failed: n)"
+
+
+def test_a_process_on_another_device_is_refused(device, monkeypatch):
+    device.refresh()
+    monkeypatch.setattr(device, "_identity", "gpu (NVIDIA A100)")
+    with pytest.raises(RuntimeError, match=r"found cpu \(cpu\), not gpu"):
+        device.run("")
