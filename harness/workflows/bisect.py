@@ -10,6 +10,7 @@ from harness.analysis.bisection import find_steps
 from harness.bisection.versions import BaseStack, Versions
 from harness.results.bisection import Bisection, Boundary, Step, save_bisection
 from harness.results.run import Request
+from harness.shared.apps import PREFIX
 from harness.util.files import locked
 from harness.util.formatting import change
 from harness.workflows.bisect_steps import FAILED, FailureSteps, Runner, SlowdownSteps
@@ -72,13 +73,14 @@ def _confirm_ends(runner: Runner, good: str, bad: str) -> Steps:
                 steps.allow_for_flakiness(bad)
             if steps.judge(good) == "good" and steps.judge(bad, again=steps.repeats > 1) == "bad":
                 return steps
-        if run.benchmarks and not number and (changed := _change_of_results(runner, good, bad)):
+        has_results = run.benchmarks or any(case.suite.startswith(PREFIX) for case in run.cases)
+        if has_results and not number and (changed := _change_of_results(runner, good, bad)):
             return changed
         if run.benchmarks and not number and (slowdown := _slowdown(runner, good, bad)):
             return slowdown
         if failures:
             raise _WrongEndError(f"The good end, {good}, does not pass {failures[0].id}.")
-        if run.benchmarks or not run.cases:
+        if has_results or not run.cases:
             break
     runner.note(Step(bad, "good", run=runner.name_of(bad)))
     raise _WrongEndError(f"The bad end, {bad}, has no failure, and no regression from {good}.")
