@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from harness.apps.by_programs import TRIPS, Judged, WrongProgram, function_of, judge_programs
+from harness.apps.files import WORDS
 from harness.apps.observation import Observation, renamings
 from harness.apps.oracle import Observer, Oracle
 from harness.shared.outputs import UNBOUNDED, ComparedOutputs, Output
@@ -60,9 +61,16 @@ def _judge_each(oracle: Oracle, new: Observation, rule: Rule) -> list[Output]:
         judge(name, old, new.outputs.get(renamed.get(name, name)), oracle.spread_of(name), rule)
         for name, old in oracle.outputs.items()
     ]
+    outputs = [_as_words(o) if o.name.endswith(WORDS) and o.difference else o for o in outputs]
     added = [] if oracle.unlisted else new.outputs.keys() - {*oracle.outputs, *renamed.values()}
     note = "only the new stack gives it"
     return outputs + [Output(name, "not-compared", note=note) for name in sorted(added)]
+
+
+def _as_words(output: Output) -> Output:
+    """The figures for a checksum's bits would tell a reader nothing."""
+    note = "its words are others" if output.verdict == "changed" else output.note
+    return Output(output.name, output.verdict, note=note)
 
 
 def _needs_variation(oracle: Oracle, outputs: Sequence[Output], rule: Rule) -> bool:

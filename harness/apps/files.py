@@ -1,23 +1,29 @@
-"""Reads the numbers in the files that an application writes."""
+"""Reads the numbers and the labels in the files that an application writes."""
 
 import csv
 import io
 import json
 import math
+import re
+import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from harness.apps.text import NUMBER, numbers_in, series_in
+from harness.apps.text import NUMBER, numbers_in, series_in, words_in
 from harness.shared.digests import file_digest
 from harness.shared.values import Array, Values, is_numeric, of_array, of_texts
 
 Parts = Iterator[tuple[str, Values]]
 """Each array in a file, with its name there."""
+WORDS = "(words)"
+"""Ends the name of an output that stands for text."""
+
+_ABOUT_THE_RUN = re.compile(r"host|user|node|device|platform|version|commit|path|dir|file", re.I)
 
 
 def read_file(name: str, file: Path) -> dict[str, Values]:
@@ -34,12 +40,23 @@ def read_file(name: str, file: Path) -> dict[str, Values]:
     return found or {name: Values(file_digest(str(file)))}
 
 
+def _words(name: str, texts: Iterable[str]) -> Parts:
+    """Labels, each as the bits of a checksum, so that any two differ by as much."""
+    words = list(map(words_in, texts))
+    if any(words) and not _ABOUT_THE_RUN.search(name):
+        sums = np.array([zlib.crc32(text.encode(errors="replace")) for text in words], "<u4")
+        bits = np.unpackbits(sums.view(np.uint8)).reshape(-1, 32)
+        yield f"{name} {WORDS}".strip(), of_array(bits)
+
+
 def _arrays(name: str, array: Array) -> Parts:
     if array.dtype.names:
         for column in array.dtype.names:
             yield from _arrays(f"{name}.{column}".lstrip("."), array[column])
     elif is_numeric(array):
         yield name, of_array(array)
+    elif array.dtype.kind in "SU":
+        yield from _words(name, map(str, array.ravel().tolist()))
     elif array.dtype == np.dtype("V2"):  # NumPy saves bfloat16 as raw bytes
         from ml_dtypes import bfloat16
 
@@ -87,18 +104,19 @@ def _table(file: Path, delimiter: str = ",") -> Parts:
     rows = [row for row in csv.reader(io.StringIO(read_text(file)), delimiter=delimiter) if row]
     has_header = not any(NUMBER.fullmatch(cell.strip()) for cell in rows[0])
     has_header &= any(letter.isalpha() and letter not in "eE" for letter in "".join(rows[0]))
-    names = [cell.strip() for cell in rows.pop(0)] if has_header else []
+    names = [cell.strip(" #\t") for cell in rows.pop(0)] if has_header else []
     columns: dict[int, list[str]] = defaultdict(list)
     for row in rows:
         for place, cell in enumerate(row):
-            columns[place] += numbers_in(cell) if cell.strip() else [""]
-    for place, numbers in columns.items():
+            columns[place].append(cell.strip())
+    for place, cells in columns.items():
         name = names[place] if place < len(names) else ""
+        name = name if name and names.count(name) == 1 else f"column {place + 1}"
+        numbers = [number for cell in cells for number in (numbers_in(cell) if cell else [""])]
         if any(numbers):
-            yield (
-                name if name and names.count(name) == 1 else f"column {place + 1}",
-                of_texts(numbers),
-            )
+            yield name, of_texts(numbers)
+        if not all(map(NUMBER.fullmatch, cells)):
+            yield from _words(name, cells)
 
 
 class _Number(str):
@@ -114,8 +132,9 @@ def _json_lines(file: Path) -> Parts:
 
 
 def _documents(texts: list[str]) -> Parts:
-    """The numbers under each path of keys."""
+    """The numbers and the strings under each path of keys."""
     found: dict[str, list[str]] = defaultdict(list)
+    strings: dict[str, list[str]] = defaultdict(list)
     shapes: dict[str, tuple[int, ...]] = {}
 
     def visit(value: Any, path: str, shape: tuple[int, ...]) -> None:
@@ -128,6 +147,8 @@ def _documents(texts: list[str]) -> Parts:
         elif isinstance(value, _Number | bool | None):
             found[path].append("" if value is None else str(value))
             shapes[path] = shape
+        else:
+            strings[path].append(value)
 
     for text in texts:
         visit(
@@ -138,6 +159,8 @@ def _documents(texts: list[str]) -> Parts:
             values = of_texts(numbers)
             regular = math.prod(shapes[path]) == len(numbers)
             yield path, replace(values, shape=shapes[path]) if regular else values
+    for path, labels in strings.items():
+        yield from _words(path, labels)
 
 
 _READERS: dict[str, Callable[[Path], Parts]] = {

@@ -35,6 +35,12 @@ def numbers_in(text: str) -> list[str]:
     return NUMBER.findall(_NO_RESULT.sub(" ", text))
 
 
+def words_in(text: str) -> str:
+    """Its words that hold no digit, and are no number, date or path."""
+    words = NUMBER.sub("0", _NO_RESULT.sub(" ", text)).split()
+    return " ".join(w for w in words if re.search(r"[^\W\d]", w) and not re.search(r"\d", w))
+
+
 def series_in(text: str) -> dict[str, Values]:
     """The numbers, by the start of their line, in which `#` stands for each number or array."""
     text = _NO_RESULT.sub(" ", text)

@@ -1,5 +1,6 @@
 """Reads and writes a capture's folder."""
 
+import hashlib
 import json
 import math
 import re
@@ -48,8 +49,8 @@ def load_capture(folder: Path) -> Capture:
             for name, size in largest.items():
                 if archive.getinfo(name).file_size > size:
                     raise zipfile.BadZipFile(f"{name} is too large")
-            if spoilt := archive.testzip():
-                raise zipfile.BadZipFile(f"{spoilt} has the wrong checksum")
+                if hashlib.sha256(archive.read(name)).hexdigest()[:24] != name:
+                    raise zipfile.BadZipFile(f"{name} has other bytes than it had")
     except (OSError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         why = error.strerror if isinstance(error, OSError) else str(error).strip('"')
         raise InputError(f"{folder / DATA} is damaged: {why}. {_FIX}") from None

@@ -109,9 +109,18 @@ def test_a_crash_leaves_its_program_and_made_up_inputs_leave_no_data(real):
     )
 
 
+def with_other_bytes(folder):
+    with zipfile.ZipFile(folder / "data.zip") as old:
+        members = {name: old.read(name) for name in old.namelist()}
+    with zipfile.ZipFile(folder / "data.zip", "w") as new:
+        for name, data in members.items():
+            new.writestr(name, data[::-1])
+
+
 @pytest.mark.parametrize(
     ("damage", "said"),
     [
+        (with_other_bytes, "has other bytes"),
         (lambda f: (f / "data.zip").write_bytes((f / "data.zip").read_bytes()[:-40]), "damaged"),
         (lambda f: (f / "data.zip").unlink(), "data.zip is damaged: No such file"),
         (lambda f: (f / "capture.json").write_text('{"format": 1}'), "damaged"),

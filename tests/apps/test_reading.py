@@ -50,7 +50,8 @@ def test_dates_versions_and_paths_are_no_results(text):
 
 def test_each_format_is_read_by_its_numbers(tmp_path):
     def read(name):
-        return listed(read_file(name, tmp_path / name))
+        found = listed(read_file(name, tmp_path / name))
+        return {key: values for key, values in found.items() if not key.endswith("(words)")}
 
     np.save(tmp_path / "a.npy", [1.5])
     np.savez(tmp_path / "a.npz", x=[1, 2], objects=np.array([{}], object))
@@ -102,3 +103,19 @@ def test_an_application_is_named_after_its_script(tmp_path, text, name, line):
 def test_a_wrong_application_is_refused(tmp_path, text, said):
     with pytest.raises(InputError, match=said):
         parse_app(text, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "changed"),
+    [
+        ("a.csv", "mass,label\n1.5,galaxy\n", ["a.csv: label (words)"]),
+        ("a.json", '{"kind": "galaxy", "host": "galaxy"}', ["a.json: kind (words)"]),
+    ],
+)
+def test_labels_are_results_and_what_names_the_run_is_not(tmp_path, name, text, changed):
+    def read(text):
+        (tmp_path / name).write_text(text)
+        return {key: values.digest for key, values in read_file(name, tmp_path / name).items()}
+
+    old, new = read(text), read(text.replace("galaxy", "quasar"))
+    assert [key for key in old if old[key] != new[key]] == changed
