@@ -9,7 +9,8 @@ from packaging.requirements import Requirement
 from harness.config.loading import load_config
 from harness.config.settings import BUNDLED
 
-IN_EVERY_STACK = {"jax", "jaxlib", "numpy", "ml_dtypes", "pytest", "suites"}
+# A worker is given the harness and the suites.
+IN_EVERY_STACK = {"jax", "jaxlib", "numpy", "ml_dtypes", "pytest", "suites", "harness"}
 
 
 def imported_by(file, seen):

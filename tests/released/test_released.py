@@ -227,6 +227,8 @@ def test_each_cause_keeps_its_label(old, team):
     assert labels[driver["key"]] == ["jax-harness-jax", DRIVER, "jax-driver"]
     assert labels["JAX-24"] == ["jax-harness-jax", OVERFLOW, "jax-overflow"]
     assert list(labels.values()) == [issue["fields"]["labels"] for issue in read("../jira.json")]
+    for ticket in stored["tickets"]:  # it is found by its label, so its wording may change
+        del ticket["title"]
     assert_whole(read(file), stored)
 
 
