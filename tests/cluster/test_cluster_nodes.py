@@ -167,3 +167,12 @@ def test_a_node_that_falls_silent_is_given_up(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="It stopped answering"):
         silent.call("cores").result(120)
     silent.reap()
+
+
+def test_an_application_is_compared_in_a_job(real_cluster):
+    project = real_cluster.site(nodes=1, more='[stacks.new]\nenv = { SCALE = "2" }').project
+    source = "import os, jax\nprint(jax.jit(abs)(float(os.getenv('SCALE', 1))))\nopen('left', 'w')"
+    project.write("fit.py", source)
+    done = real_cluster.run("apps/fit::results", "--app=fit.py", "--stack=new", "--against=default")
+    assert done.code == 1 and "it was 1, and is 2" in done.out, done.out + done.err
+    assert not (project.root / "left").exists()
