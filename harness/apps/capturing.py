@@ -1,7 +1,6 @@
 """Turns the programs that an application has run into a capture, checking each by replaying it."""
 
 import base64
-import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -10,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from harness.apps.by_programs import HOT_SHARE, MAX_HOT, TRIPS, function_of, loops_in, shares_of
 from harness.apps.oracle import NUDGES, Answer, Oracle
 from harness.programs.modules import GENERIC
-from harness.programs.tensors import unpack
+from harness.programs.tensors import digest_of, unpack
 from harness.shared.captures import SavedArray, SavedCall, SavedModule, SavedProgram
 from harness.shared.programs import Edits, Program, Replayed, Tensor
 from harness.shared.signature import headline
@@ -145,7 +144,7 @@ class Capturer:
         modules = {}
         for name, count in sorted(draft.results.items()):
             artifact = base64.b64decode(draft.artifacts[name])
-            own[digest := hashlib.sha256(artifact).hexdigest()[:24]] = artifact
+            own[digest := digest_of(artifact)] = artifact
             modules[name] = SavedModule(digest, count)
         answers = draft.answers or [Answer([])] * len(draft.calls)
         calls = [

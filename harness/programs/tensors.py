@@ -10,13 +10,18 @@ from typing import Any
 MAX_INLINE_BYTES = 64 << 10
 
 
+def digest_of(data: bytes) -> str:
+    """The name of an array's or a module's bytes, in a run's folder and in a capture."""
+    return hashlib.sha256(data).hexdigest()[:24]
+
+
 def pack(array: Any, shards: Any = (), folder: Path | None = None) -> dict[str, Any]:
     """Given a folder, a large array's bytes go to a file of this process's own there."""
     import numpy as np
 
     values = np.asarray(array)
     data = values.tobytes()
-    digest = hashlib.sha256(data).hexdigest()[:24]
+    digest = digest_of(data)
     tensor = {"dtype": values.dtype.name, "shape": values.shape, "shards": shards, "digest": digest}
     if folder is None or len(data) <= MAX_INLINE_BYTES:
         return tensor | {"data": base64.b64encode(zlib.compress(data, 1)).decode()}

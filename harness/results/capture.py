@@ -1,6 +1,5 @@
 """Reads and writes a capture's folder."""
 
-import hashlib
 import json
 import math
 import re
@@ -9,6 +8,7 @@ import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
+from harness.programs.tensors import digest_of
 from harness.shared.captures import DATA, FORMAT, INDEX, Capture
 from harness.util.errors import InputError
 from harness.util.files import write_text, writing
@@ -49,7 +49,7 @@ def load_capture(folder: Path) -> Capture:
             for name, size in largest.items():
                 if archive.getinfo(name).file_size > size:
                     raise zipfile.BadZipFile(f"{name} is too large")
-                if hashlib.sha256(archive.read(name)).hexdigest()[:24] != name:
+                if digest_of(archive.read(name)) != name:
                     raise zipfile.BadZipFile(f"{name} has other bytes than it had")
     except (OSError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         why = error.strerror if isinstance(error, OSError) else str(error).strip('"')

@@ -44,8 +44,9 @@ class SuiteUse:
 class Keeper:
     """Keeps one stack. Each method raises UnavailableError if it cannot."""
 
-    def __init__(self, store: Store, stack: Stack, root: Path) -> None:
+    def __init__(self, store: Store, stack: Stack, python_version: str, root: Path) -> None:
         self._store, self._stack, self._root = store, stack, root
+        self._python_version = python_version
         self._trees: dict[str, Tree] = {}
         self._installed: dict[Path, str] = {}
         self._suites: dict[str, KeptSuite] = {}
@@ -146,13 +147,8 @@ class Keeper:
             self._trees[tree] = Tree({} if wrapper.image.engine else files)
             inside = [entry for entry in entries if entry not in from_host]
             self._image = KeptImage(wrapper.image.digest, tree, inside)
-        ask = "import sys; print('%d.%d' % sys.version_info[:2])"
-        said = self._stack.run([self._stack.python, "-c", ask], LAYOUT_SECONDS).stdout.split()
-        if not said:
-            raise UnavailableError("its Python did not give its version")
-        layout = Layout(
-            python=self._stack.python, version=said[-1], path=from_host, sites=[], environ={}
-        )
+        version = ".".join(self._python_version.split(".")[:2])
+        layout = Layout(self._stack.python, version, path=from_host, sites=[], environ={})
         plugin = use.plugin if is_under(use.plugin, shared) else ""
         loaded = [only_under(each, shared) for each in use.loaded]
         return replace(use, loaded=loaded, plugin=plugin), layout

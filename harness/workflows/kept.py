@@ -281,7 +281,7 @@ def keep_stack(
         journal.add(records.StackNotKept(NotKept(why, failed=False)))
         return
     show("keeping the stack")
-    keeper = Keeper(store_of(config), context.stack, config.root)
+    keeper = Keeper(store_of(config), context.stack, context.fingerprint.python, config.root)
     timed, wrapper = timed_benchmarks(state, context.known), context.stack.wrapper
     can_be_kept = wrapper is None or bool(wrapper.image and wrapper.image.digest)
     for suite in context.suites.values():
