@@ -71,13 +71,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, help="keep the runs (2.6 GB) and their index here")
     parser.add_argument("--against", type=Path, help="another checkout, to time in turn with this")
+    parser.add_argument("--days", type=int, default=365)
+    parser.add_argument("--tests", type=int, default=30_000)
     arguments = parser.parse_args()
     checkouts = [REPOSITORY, *filter(None, [arguments.against])]
     with tempfile.TemporaryDirectory() as scratch:
         reports = (arguments.folder or Path(scratch)).absolute()
-        for day in range(365):
+        for day in range(arguments.days):
             if not (reports / f"xpu-{day}" / "results.json").exists():
-                saved(reports, busy_night(day, 30_000, 100))
+                saved(reports, busy_night(day, arguments.tests, 100))
         os.environ["XDG_CACHE_HOME"] = str(reports / ".cache")
         for checkout in checkouts:
             print(f"{checkout}, filling the index: {measured(reports, checkout)[0]:.1f} s")

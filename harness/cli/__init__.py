@@ -7,13 +7,11 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
 
 from harness import __version__
 from harness.cli.options import Parser, warn
 from harness.util.credentials import scrub
 from harness.util.errors import HarnessError
-from harness.util.garbage import collector_paused
 from harness.util.text import printable
 
 # Each command is a module here, imported only when called. It has `configure(parser)`, and either
@@ -54,8 +52,7 @@ def build_parser(wanted: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentPa
     for name, purpose in COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.")
         if name in wanted:
-            with collector_paused() if name == "history" else nullcontext():  # it imports pandas
-                module = importlib.import_module(f"harness.cli.{name}")
+            module = importlib.import_module(f"harness.cli.{name}")
             module.configure(command)
             command.set_defaults(handler=getattr(module, "handle", None))
     return parser

@@ -7,17 +7,15 @@ from datetime import date
 
 from harness.cli import options
 from harness.config.loading import load_config
-from harness.history.forking import in_parallel
-from harness.history.frames import read_archive
+from harness.history.archive import read_archive
 from harness.history.store import History, Query
-from harness.history.tables import history_tables, write_csv_files
+from harness.history.tables import history_tables
 from harness.report.history import history_lines
 from harness.report.history_page import write_history
 from harness.report.history_status import status_lines, status_of
 from harness.report.progress import progress
 from harness.util.errors import InputError, suggest
 from harness.util.files import shown
-from harness.util.garbage import collector_paused
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -38,16 +36,16 @@ def _day(text: str) -> str:
         raise argparse.ArgumentTypeError(f"must be a day like 2026-01-31, not '{text}'") from None
 
 
-@collector_paused()
 def handle(arguments: argparse.Namespace) -> int:
     reports = (arguments.folder or load_config(arguments.config).reports).absolute()
     if (reports / "results.json").exists():
         raise InputError(f"{shown(reports)} is one run. Name the folder that holds the runs.")
     if arguments.backend and arguments.over:
         raise InputError("--over needs two backends' runs. Leave --backend out.")
+    text, over = arguments.text.strip(), arguments.over or ""
+    query = Query(arguments.backend or "", since=arguments.since or "")
     with progress(sys.stderr, plain=False) as show:
-        on_progress = functools.partial(show, "reading runs")
-        archive = read_archive(reports, arguments.backend or "", arguments.since or "", on_progress)
+        archive = read_archive(reports, query, text, functools.partial(show, "reading runs"))
     if not archive.summaries:
         options.show(archive.damaged)
         narrowed = " that match" if arguments.backend or arguments.since else ""
@@ -60,15 +58,12 @@ def handle(arguments: argparse.Namespace) -> int:
             f"{shown(reports)} holds no finished runs{narrowed}, other than pull requests and "
             "upgrades. Name the folder that holds the runs, or get some: `harness jenkins pull`."
         )
-    if arguments.over and arguments.over not in set(archive.runs["backend"]):
-        raise InputError(f"No run is on {arguments.over}. Give --over a backend that has runs.")
-    text, over = arguments.text.strip(), arguments.over or ""
+    if over and all(run.past.head.stack.backend != over for run in archive.summaries):
+        raise InputError(f"No run is on {over}. Give --over a backend that has runs.")
     history = history_tables(archive, text, over)
     out = arguments.out or reports / "history"
-    csv_files_written = in_parallel(lambda: write_csv_files(history, out), len(archive.runs))
     status = status_of(archive, history_tables(archive, "", over) if text else history)
     page = write_history(history, status, archive.damaged, out)
     lines = [*status_lines(status), *history_lines(history), *archive.damaged]
-    csv_files_written()
     options.show([*lines, f"The page is {shown(page)}, and the CSV files are beside it."])
     return 0

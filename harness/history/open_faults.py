@@ -1,154 +1,106 @@
-"""The failures and slowdowns that still hold, with the cause, ticket and sign-off of each."""
+"""The failures and regressions that still hold, with the cause, ticket and sign-off of each."""
 
 import functools
-import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import pandas as pd
-
-from harness.history.frames import MACHINE, Archive, recent
-from harness.history.index import LARGE_SLOWDOWN, Detail, details
+from harness.history.archive import Archive, by_machine, is_recent
+from harness.history.index import Fault, RunSummary
 from harness.history.store import PastRun
 from harness.results.run import FAILING, PASSING_TIMINGS
 from harness.results.ticket_links import TicketLink, load_links
 from harness.shared.signature import signature
 from harness.util.errors import InputError
-from harness.util.formatting import duration, times
 
-TIMINGS_READ = 30
-"""How many of a benchmark's latest timings say whether it is slow now."""
 UPGRADES_READ = 10
-
-Kind = Literal["failure", "regression", "slowdown", "accepted slowdown"]
-"""A slowdown is one that failed no run. It is accepted if the benchmark passes its baseline."""
 
 
 @dataclass(frozen=True)
 class OpenFault:
     """One slow benchmark, or the tests that fail in one way."""
 
-    kind: Kind
+    kind: Literal["failure", "regression", "slowdown"]
+    """A slowdown is the regression of an advisory benchmark."""
     ids: list[str]
-    text: str
-    ratio: float
-    """How many times slower. 0 for a failure."""
-    latest: PastRun
-    first: PastRun
+    latest: RunSummary
+    first: RunSummary
     """The run in which it began."""
+
+    @property
+    def found(self) -> Fault:
+        return self.latest.faults[self.ids[0]]
 
 
 @dataclass(frozen=True)
 class Leads:
     """Where more is known of a fault, each with the run whose folder has it."""
 
-    cause: tuple[Detail, PastRun] | None
+    cause: tuple[Fault, PastRun] | None
     ticket: tuple[TicketLink, PastRun] | None
     upgrade: PastRun | None
     """The latest upgrade that had the same fault."""
 
 
-class FaultFinder:
-    """Reads each run's details and tickets at most once."""
+def open_failures(archive: Archive) -> list[OpenFault]:
+    """The tests whose latest outcome is a failure, by error, with the largest group first."""
+    tickets, groups = functools.cache(_tickets), defaultdict(list)
+    for test in archive.tests:
+        if test.now in FAILING:
+            found, folder = test.latest.faults[test.id], test.latest.past.folder
+            ticket = tickets(folder).get(test.id)
+            key = folder, signature(found.text), found.cause, ticket.cause if ticket else ""
+            groups[key].append((test.first_failing or test.latest, test))
+    faults = []
+    for members in sorted(groups.values(), key=len, reverse=True):
+        members.sort(key=lambda member: (member[0].past.stamp, member[1].id))
+        first, oldest = members[0]
+        faults.append(OpenFault("failure", [test.id for _, test in members], oldest.latest, first))
+    return faults
 
-    def __init__(self, archive: Archive) -> None:
-        self._archive = archive
-        self._runs = [summary.past for summary in archive.summaries]
-        self.details: Callable[[Path], dict[str, Detail]] = functools.cache(details)
-        self.tickets: Callable[[Path], dict[str, TicketLink]] = functools.cache(_tickets)
 
-    def failures(self, tests: pd.DataFrame) -> list[OpenFault]:
-        """The tests whose latest outcome is a failure, by error, with the largest group first."""
-        failing = tests[tests["now"].isin(FAILING)]
-        numbers = {past.folder.name: number for number, past in enumerate(self._runs)}
-        groups: dict[tuple[int, str, str, str], list[tuple[int, str, str]]] = defaultdict(list)
-        error_of = functools.cache(signature)
-        columns = (failing[name].tolist() for name in ("id", "number", "first_failing"))
-        for name, latest, first in zip(*columns, strict=True):
-            folder = self._runs[latest].folder
-            detail = self.details(folder).get(name, Detail(""))
-            ticket = self.tickets(folder).get(name)
-            key = latest, error_of(detail.text), detail.cause, ticket.cause if ticket else ""
-            groups[key].append((numbers[first], name, detail.text))
-        faults = []
-        for (latest, *_), members in groups.items():
-            first, _, text = min(members)
-            ids = [name for _, name, _ in sorted(members)]
-            faults.append(OpenFault("failure", ids, text, 0, self._runs[latest], self._runs[first]))
-        return sorted(faults, key=lambda fault: -len(fault.ids))
+def open_regressions(archive: Archive) -> list[OpenFault]:
+    """The benchmarks that are still timed, and have not passed since they regressed."""
+    faults = []
+    for runs in by_machine(archive.summaries).values():
+        regressed_in, current = defaultdict[str, list[RunSummary]](list), set[str]()
+        for run in runs:
+            for timing in run.timings:
+                if timing["verdict"] == "regression":
+                    regressed_in[timing["id"]].append(run)
+                elif timing["verdict"] in PASSING_TIMINGS:
+                    regressed_in.pop(timing["id"], None)
+            if is_recent(run.past, runs[-1].past):
+                current.update(timing["id"] for timing in run.timings)
+        for name in sorted(current & regressed_in.keys()):
+            first, latest = regressed_in[name][0], regressed_in[name][-1]
+            advisory = latest.faults[name].advisory
+            faults.append(
+                OpenFault("slowdown" if advisory else "regression", [name], latest, first)
+            )
+    return sorted(faults, key=lambda fault: -fault.found.ratio)
 
-    def slowdowns(self, timings: pd.DataFrame) -> list[OpenFault]:
-        """The benchmarks that have regressed or are far slower than they were, the worst first."""
-        runs = self._archive.runs
-        current = {n for _, own in runs.groupby(MACHINE) for n in own.index[recent(own)]}
-        columns = [timings[name].to_numpy() for name in ("number", "seconds", "cores", "verdict")]
-        faults: list[OpenFault] = []
-        for key, rows in timings.groupby([*MACHINE, "id"]).indices.items():
-            assert isinstance(key, tuple)
-            if columns[0][rows[-1]] in current:
-                faults += self._slowdown(str(key[-1]), *(c[rows].tolist() for c in columns))
-        return sorted(faults, key=lambda fault: -fault.ratio)
 
-    def _slowdown(
-        self, name: str, runs: list[int], seconds: list[float], cores: list[int], said: list[str]
-    ) -> Iterator[OpenFault]:
-        """The lists have an item for each of the benchmark's timings, oldest first."""
-        latest, start = self._runs[runs[-1]], max(len(runs) - TIMINGS_READ, 0)
-        decided = [n for n, v in enumerate(said) if v == "regression" or v in PASSING_TIMINGS]
-        if decided and decided[-1] >= start and said[decided[-1]] == "regression":
-            passed = max((n for n in decided if said[n] != "regression"), default=-1)
-            first = self._runs[runs[next(n for n in decided if n > passed)]]
-            proven = self._runs[runs[decided[-1]]]
-            found = self.details(proven.folder).get(name, Detail(""))
-            kind: Kind = "slowdown" if found.advisory else "regression"
-            yield OpenFault(kind, [name], found.text, found.ratio, proven, first)
-            if proven is latest and found.ratio >= LARGE_SLOWDOWN:
-                return
-        if (found := self.details(latest.folder).get(name, Detail(""))).ratio >= LARGE_SLOWDOWN:
-            yield OpenFault("slowdown", [name], found.text, found.ratio, latest, latest)
-            return
-        # Fewer cores explain a longer time, and more do not. 0 stands for all of them.
-        earlier = range(start, len(runs) - 1)
-        alike = [n for n in earlier if cores[n] == cores[-1]]
-        alike = alike or [n for n in earlier if 0 < cores[n] < (cores[-1] or cores[n] + 1)]
-        # The median of three in a row, so that one lucky timing is no standard.
-        triples = (alike[n : n + 3] for n in range(max(len(alike) - 2, bool(alike))))
-        usual = min((statistics.median(seconds[n] for n in t) for t in triples), default=0)
-        if usual and (ratio := seconds[-1] / usual) >= LARGE_SLOWDOWN:
-            fast = max(n for n in alike if seconds[n] < usual * LARGE_SLOWDOWN)
-            text = f"{times(ratio)} its earlier time, from {duration(usual)} to "
-            accepted = said[-1] in PASSING_TIMINGS and latest.head.baseline
-            kind = "accepted slowdown" if accepted else "slowdown"
-            first = self._runs[runs[fast + 1]]
-            yield OpenFault(kind, [name], text + duration(seconds[-1]), ratio, latest, first)
+def leads(fault: OpenFault, archive: Archive) -> Leads:
+    """A fault is explained, and may be filed, only when it is new. So its first run is read."""
+    name, backend = fault.ids[0], fault.latest.past.head.stack.backend
 
-    def leads(self, fault: OpenFault) -> Leads:
-        """A fault is explained, and may be filed, only when it is new. So its first run is read."""
-        name, backend = fault.ids[0], fault.latest.head.stack.backend
-        upgrades = [past for past in self._archive.upgrades if past.head.stack.backend == backend]
-        had_it = (past for past in upgrades[:UPGRADES_READ] if self._had(past, fault))
-        upgrade = next(had_it, None)
-        runs = [past for past in (fault.latest, fault.first, upgrade) if self._had(past, fault)]
-        causes = ((self.details(past.folder)[name], past) for past in runs if past)
-        tickets = [
-            (self.tickets(past.folder)[name], past)
-            for past in runs
-            if past and name in self.tickets(past.folder)
-        ]
-        ticket = max(tickets, key=lambda found: bool(found[0].key), default=None)
-        return Leads(next((found for found in causes if found[0].cause), None), ticket, upgrade)
-
-    def _had(self, past: PastRun | None, fault: OpenFault) -> bool:
-        """Whether the run had that benchmark slow, or that test failing with the same error."""
-        if not past or not (found := self.details(past.folder).get(fault.ids[0])):
+    def had_it(run: RunSummary) -> bool:
+        if (found := run.faults.get(name)) is None:
             return False
         if fault.kind == "failure":
-            return not found.ratio and signature(found.text) == signature(fault.text)
+            return not found.ratio and signature(found.text) == signature(fault.found.text)
         return bool(found.ratio)
+
+    upgrades = [run for run in archive.upgrades if run.past.head.stack.backend == backend]
+    upgrade = next(filter(had_it, upgrades[:UPGRADES_READ]), None)
+    runs = [run for run in (fault.latest, fault.first, upgrade) if run and had_it(run)]
+    causes = [(run.faults[name], run.past) for run in runs if run.faults[name].cause]
+    tickets = [(link, run.past) for run in runs if (link := _tickets(run.past.folder).get(name))]
+    ticket = max(tickets, key=lambda found: bool(found[0].key), default=None)
+    return Leads(causes[0] if causes else None, ticket, upgrade.past if upgrade else None)
 
 
 def _tickets(folder: Path) -> dict[str, TicketLink]:

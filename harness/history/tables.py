@@ -1,25 +1,23 @@
-"""Every table of `harness history`."""
+"""Every table of `harness history`. docs/history.md lists their rows."""
 
-import contextlib
-import re
+from collections import defaultdict
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import get_args
 
-import numpy as np
 import pandas as pd
 
-from harness.history import coverage
-from harness.history.failures import test_records
-from harness.history.forking import in_parallel
-from harness.history.frames import MACHINE, Archive
+from harness.history.archive import MACHINE, Archive, by_machine, date_of, is_recent, machine_of
+from harness.history.index import RunSummary
 from harness.history.trends import SERIES, against_other_nodes, nodes, speed_ups, trends
-from harness.results.run import load_run
-from harness.util.errors import InputError
-from harness.util.files import write_text
+from harness.results.changes import stack_changes
+from harness.results.run import FAILING
+from harness.shared.fingerprint import Fingerprint
+from harness.shared.messages import Outcome
 
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
+_OUTCOMES = list(get_args(Outcome))
+_RUN = ["run", "date", *MACHINE]
+_TIMING = ["id", "seconds", "cores", "baseline", "threshold", "verdict", "node", "device", "method"]
+_TEST = ["id", "now", "first_failing", "last_good", "runs", "failures", "flakes", "flake_rate"]
 
 
 @dataclass(frozen=True)
@@ -40,77 +38,110 @@ class HistoryTables:
 
 def history_tables(archive: Archive, text: str, over: str) -> HistoryTables:
     """Build every table. `text` filters by id, in any case; `over` is the speed-ups' backend."""
-    of_tests = in_parallel(lambda: _test_tables(archive, text), len(archive.runs))
-    timings = _containing(archive.timings(), "id", text)
+    runs = _runs(archive.summaries)
+    timings = _of_every_run(runs, [summary.timings for summary in archive.summaries], _TIMING)
+    timings = _containing(timings.astype({"seconds": float, "baseline": float}), "id", text)
     backends = list(timings["backend"].unique())
     over = over or next((b for b in ("cuda", "cpu") if b in backends and len(backends) > 1), "")
-    busiest = archive.runs.loc[archive.runs["backend"] == over, MACHINE].value_counts().index
+    busiest = runs.loc[runs["backend"] == over, MACHINE].value_counts().index
     machine = tuple(busiest[0]) if len(busiest) else ("", "", "")
     timings["speed_up"] = speed_ups(timings, machine)
     latest = timings.groupby(SERIES).tail(1).set_index(SERIES)["speed_up"]
     compared = against_other_nodes(timings)
+    counts = [summary.files for summary in archive.summaries]
+    every_file = _of_every_run(runs, counts, ["suite", "file", *_OUTCOMES])
+    every_file[_OUTCOMES] = every_file[_OUTCOMES].fillna(0).astype(int)
+    files = _containing(every_file, "file", text.partition("::")[0])
     return HistoryTables(
         over=over and f"{machine[1]}, stack {machine[2]}",
-        runs=archive.runs,
+        runs=runs,
         timings=timings.drop(columns="method"),
         trends=trends(timings).join(latest, on=SERIES),
         nodes=nodes(compared, MACHINE),
         benchmark_nodes=nodes(compared, SERIES),
-        **of_tests(),
+        tests=_containing(_tests(archive), "id", text),
+        suites=_suites(every_file, runs),
+        files=files,
+        latest_files=_latest_files(files, runs),
+        primitives=_primitives(archive),
     )
 
 
-def _test_tables(archive: Archive, text: str) -> dict[str, pd.DataFrame]:
-    """The fields of HistoryTables that need no timing."""
-    every_file = archive.files()
-    files = _containing(every_file, "file", text.partition("::")[0])
-    return {
-        "tests": _containing(test_records(archive, _matching_tests(archive, text)), "id", text),
-        "suites": coverage.suite_counts(every_file, archive.runs),
-        "files": files,
-        "latest_files": coverage.latest_files(files, archive.runs),
-        "primitives": coverage.primitives(archive),
-    }
-
-
 def _containing(table: pd.DataFrame, column: str, text: str) -> pd.DataFrame:
-    if not text:
-        return table
     wanted = [name for name in table[column].unique() if text.lower() in name.lower()]
     return table[table[column].isin(wanted)].reset_index(drop=True)
 
 
-def _matching_tests(archive: Archive, text: str) -> set[str]:
-    """The ids that contain `text` in each tier's last run. Summaries name only faulty tests."""
-    names: set[str] = set()
-    whole = archive.runs[archive.runs["whole"]]
-    for number in whole.groupby([*MACHINE, "targets"]).tail(1).index if text else ():
-        with contextlib.suppress(InputError):
-            cases = load_run(archive.summaries[number].past.folder).cases
-            names.update(case.id for case in cases if text.lower() in case.id.lower())
-    return names
+def _runs(summaries: list[RunSummary]) -> pd.DataFrame:
+    """A row for each summary, in their order. Other tables' `number` is its index."""
+    last: dict[tuple[str, ...], Fingerprint] = {}
+    rows = []
+    for past in (summary.past for summary in summaries):
+        run, machine = past.head, machine_of(past.head.stack)
+        changes = "; ".join(stack_changes(last.get(machine, run.stack), run.stack))
+        last[machine] = run.stack
+        name, whole = past.folder.name, run.is_whole and not run.rotates
+        rows.append([name, date_of(past), *machine, run.series.tier, whole, run.verdict, changes])
+    return pd.DataFrame(rows, columns=[*_RUN, "targets", "whole", "verdict", "changes"])
 
 
-def write_csv_files(history: HistoryTables, folder: Path) -> None:
-    for name in vars(history).keys() - {"over", "latest_files"}:
-        table = getattr(history, name).drop(columns="number", errors="ignore")
-        write_text(folder / f"{name.replace('_', '-')}.csv", to_csv(table))
+def _of_every_run(
+    runs: pd.DataFrame, parts: list[list[dict[str, object]]], columns: list[str]
+) -> pd.DataFrame:
+    """Join the rows that each run has in `parts`, and add their run, date and machine."""
+    table = pd.DataFrame([row for rows in parts for row in rows], columns=columns)
+    owners = runs.loc[runs.index.repeat([len(rows) for rows in parts]), _RUN]
+    return pd.concat([owners.rename_axis("number").reset_index(), table], axis=1)
 
 
-def to_csv(table: pd.DataFrame) -> str:
-    """The table as CSV. Text that a spreadsheet would run as a formula gets an apostrophe."""
-    columns = ([_cell(str(name)), *_cells(column)] for name, column in table.items())
-    return "\r\n".join(map(",".join, zip(*columns, strict=True))) + "\r\n"
+def _tests(archive: Archive) -> pd.DataFrame:
+    """The failing tests come first, and those that are gone last."""
+
+    def name(summary: RunSummary | None) -> str:
+        return summary.past.folder.name if summary else ""
+
+    rows = [
+        (
+            *machine_of(test.latest.past.head.stack),
+            *(test.id, test.now, name(test.first_failing), name(test.last_good)),
+            *(test.runs, test.failures, test.flakes, test.flakes / max(test.runs, 1)),
+        )
+        for test in archive.tests
+    ]
+    table = pd.DataFrame(rows, columns=[*MACHINE, *_TEST])
+    table = table.assign(rank=(table["now"] == "gone").astype(int) - table["now"].isin(FAILING))
+    table = table.sort_values(["rank", "flake_rate", "id"], ascending=[True, False, True])
+    return table.drop(columns="rank")
 
 
-def _cells(column: "pd.Series[Any]") -> list[str]:
-    """Each distinct value is formatted once, which is several times faster than pandas's writer."""
-    codes, values = column.factorize()
-    texts = map(str, values.tolist())
-    cells = [*(texts if column.dtype.kind in "biuf" else map(_cell, texts)), ""]
-    return list(np.array(cells, dtype=object)[codes].tolist())  # a missing value has the code -1
+def _suites(files: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
+    """Outcome counts for each suite in each complete, unfiltered run."""
+    counts = files.groupby(["number", "suite"])[_OUTCOMES].sum().reset_index("suite")
+    whole = runs.loc[runs["whole"], [*_RUN, "targets"]]
+    return whole.join(counts, how="inner").reset_index(drop=True)
 
 
-def _cell(text: str) -> str:
-    text = "'" * bool(_FORMULA.match(text)) + text
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+def _latest_files(files: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
+    """Each file's counts in a tier's last complete run, and the passes gained since its first."""
+    keys = [*MACHINE, "targets"]
+    whole = files.join(runs.loc[runs["whole"], "targets"], on="number", how="inner")
+    numbers = runs[runs["whole"]].reset_index().groupby(keys)["index"]
+    first, last = (
+        whole[whole["number"].isin(ends)].set_index([*keys, "suite", "file"])[_OUTCOMES]
+        for ends in (numbers.min(), numbers.max())
+    )
+    last = last.reindex(last.index.union(first.index), fill_value=0)
+    gained = last["passed"] - first["passed"].reindex(last.index, fill_value=0)
+    return last.assign(gained=gained).reset_index()
+
+
+def _primitives(archive: Archive) -> pd.DataFrame:
+    """A row for each primitive, with the dtypes that a machine's recent runs compiled it at."""
+    rows = []
+    for machine, runs in by_machine(archive.summaries).items():
+        compiled: dict[str, set[str]] = defaultdict(set)
+        for run in (run for run in runs if is_recent(run.past, runs[-1].past)):
+            for name, dtypes in run.primitives.items():
+                compiled[name].update(dtypes)
+        rows += [(*machine, name, " ".join(sorted(compiled[name]))) for name in sorted(compiled)]
+    return pd.DataFrame(rows, columns=[*MACHINE, "primitive", "dtypes"])

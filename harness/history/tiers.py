@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
 
-from harness.history.frames import RECENT, machine_of
+from harness.history.archive import Machine, machine_of
 from harness.history.store import PastRun
 from harness.results.run import Series
 
@@ -14,7 +13,7 @@ class TierRuns:
     """The runs of one series; or all upgrades to one stack."""
 
     tier: str
-    machine: tuple[str, str, str]
+    machine: Machine
     runs: list[PastRun]
     """Newest first."""
 
@@ -37,11 +36,6 @@ def by_tier(runs: Iterable[PastRun]) -> list[TierRuns]:
         TierRuns(series.tier, machine_of(runs[0].head.stack), runs[::-1])
         for series, runs in sorted(found.items())
     ]
-
-
-def is_recent(past: PastRun, newest: PastRun) -> bool:
-    then, now = (datetime.fromisoformat(run.stamp.partition(" ")[0]) for run in (past, newest))
-    return now - then <= RECENT
 
 
 def deciding(tiers: list[TierRuns]) -> list[TierRuns]:

@@ -1,21 +1,21 @@
-"""What benchmarks' timings show over time, across nodes and across backends."""
+"""What benchmarks' timings show over time, across nodes and across backends.
+
+Each run's time counts as one sample, and the gate's intervals say what is slower.
+"""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from harness.gate.statistics import MIN_SPREAD, quantile
-from harness.history.frames import MACHINE
+from harness.gate.estimator import interval_between
+from harness.gate.paired import paired_interval
+from harness.gate.statistics import LOOKS, verdict_of
+from harness.history.archive import MACHINE, RECENT
 
 SERIES = [*MACHINE, "id", "cores"]
-MIN_RUNS = 10
-# The false-alarm rate: low enough that 200 steady benchmarks seldom raise a flag.
-SIGNIFICANCE = 0.0005
-MAX_TIME_APART = pd.Timedelta(days=8)
-"""Timings on two nodes, or backends, are compared only if they are this close in time."""
+RUNS_AT_EACH_END = 10
 NEIGHBOURS = 4
 
 
@@ -29,50 +29,31 @@ def trends(timings: pd.DataFrame) -> pd.DataFrame:
         threshold=("threshold", "last"),
         verdict=("verdict", "last"),
     )
-    logs, runs = np.log(timings["seconds"].to_numpy()), timings["run"].to_numpy()
-    methods, found = timings["method"].to_numpy(), []
-    for key, threshold in zip(table.index, table["threshold"], strict=True):
-        places = groups.indices[key]
-        places = places[methods[places] == methods[places[-1]]]  # a new method is no step
-        ratio, flag, at = movement(logs[places], threshold)
-        found.append((ratio, flag, runs[places[at]] if flag == "step" else ""))
+    found = []
+    for (_, rows), threshold in zip(groups, table["threshold"], strict=True):
+        alike = rows[rows["method"] == rows["method"].iloc[-1]]  # a new method is no step
+        ratio, flag, at = movement(alike["seconds"].tolist(), threshold, len(table))
+        found.append((ratio, flag, alike["run"].iloc[at] if flag == "step" else ""))
     moved = pd.DataFrame(found, columns=["moved", "flag", "step_at"], index=table.index)
     return table.join(moved).reset_index()
 
 
-def movement(logs: NDArray[np.float64], threshold: float) -> tuple[float, str, int]:
-    """Fit a line and a single step to log times, and describe the better fit.
+def movement(seconds: Sequence[float], threshold: float, benchmarks: int) -> tuple[float, str, int]:
+    """Compare a benchmark's latest times with its first.
 
-    Returns the ratio from first to last; `drift` or `step` for a significant slowdown beyond
-    `threshold`, otherwise ''; and the index of the step.
+    Returns their ratio; `drift` or `step` if that is a regression, otherwise ''; and the index of
+    the step. It is a step if over half of the change came between two neighbouring runs.
     """
-    count = len(logs)
-    if count < MIN_RUNS:
+    size = min(len(seconds) // 2, RUNS_AT_EACH_END)
+    if size < LOOKS[0]:
         return math.nan, "", 0
-    # Clip outliers to the range of their neighbours, so that they cannot tilt either fit.
-    windows = np.lib.stride_tricks.sliding_window_view(np.pad(logs, 2, mode="reflect"), 5)
-    local = np.median(windows, axis=1)
-    tolerance = 3 * max(1.05 * float(np.median(np.abs(np.diff(logs)))), MIN_SPREAD)
-    y = np.clip(logs, local - tolerance, local + tolerance)
-    y -= y.mean()
-    x = np.linspace(-0.5, 0.5, count)
-    slope = float(x @ y / (x @ x))
-    before = np.arange(3, count - 2)
-    sums = np.cumsum(y)[before - 1]
-    jumps = -sums / (count - before) - sums / before
-    best = int(np.argmax(-sums * jumps))
-    at, jump = int(before[best]), float(jumps[best])
-    stepped = np.where(np.arange(count) < at, 0, jump) - jump * (count - at) / count
-    fits = [("drift", slope, slope * x, 1), ("step", jump, stepped, len(before))]
-    flag, change, fit, hypotheses = min(fits, key=lambda fit: float(np.sum((y - fit[2]) ** 2)))
-    residuals = y - fit
-    variance = max(float(residuals @ residuals) / (count - 2), MIN_SPREAD**2)
-    # Consecutive runs are correlated, which reduces the effective sample size.
-    lag_one = float(residuals[1:] @ residuals[:-1]) / (variance * count)
-    autocorrelation = min(max(lag_one + 3 / count, 0.0), 0.9)
-    score = math.sqrt(float(fit @ fit) / variance * (1 - autocorrelation) / (1 + autocorrelation))
-    significant = score > quantile(SIGNIFICANCE / hypotheses, count - 2)
-    return math.exp(change), flag if significant and change > math.log1p(threshold) else "", at
+    change = interval_between(seconds[:size], seconds[-size:], benchmarks)
+    if verdict_of(change, math.log1p(threshold)) != "regression":
+        return math.exp(change.estimate), "", 0
+    logs = np.log(seconds)
+    at = int(np.argmin(np.cumsum(logs - logs.mean())[:-1])) + 1
+    jump = np.median(logs[at : at + 3]) - np.median(logs[max(at - 3, 0) : at])
+    return math.exp(change.estimate), "step" if jump > change.estimate / 2 else "drift", at
 
 
 def against_other_nodes(timings: pd.DataFrame) -> pd.DataFrame:
@@ -83,7 +64,7 @@ def against_other_nodes(timings: pd.DataFrame) -> pd.DataFrame:
     others = {}
     for shift in (*range(-NEIGHBOURS, 0), *range(1, NEIGHBOURS + 1)):
         other = own.groupby(series).shift(shift)
-        usable = (other["place"] != place) & ((other["date"] - own["date"]).abs() <= MAX_TIME_APART)
+        usable = (other["place"] != place) & ((other["date"] - own["date"]).abs() <= RECENT)
         others[shift] = other["seconds"].where(usable)
     compared = pd.DataFrame(others).dropna(how="all")
     return timings.loc[compared.index].assign(ratio=own["seconds"] / compared.median(axis=1))
@@ -91,22 +72,17 @@ def against_other_nodes(timings: pd.DataFrame) -> pd.DataFrame:
 
 def nodes(compared: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """How much slower than the others each node's device is. A run is one sample."""
-    keys = [*keys, "node", "device"]
+    keys, rows = [*keys, "node", "device"], []
     logs = compared.assign(log=np.log(compared["ratio"]))
-    runs = logs.groupby([*keys, "number"])[["log", "threshold"]].mean()
-    table = runs.groupby(keys).agg(
-        runs=("log", "size"),
-        log=("log", "mean"),
-        spread=("log", "std"),
-        threshold=("threshold", "mean"),
-    )
-    t = table["runs"].map(lambda runs: quantile(0.005, runs - 1) if runs > 2 else math.nan)
-    error = t.astype(float) * table["spread"].clip(lower=MIN_SPREAD) / np.sqrt(table["runs"])
-    ratio, low, high = (np.exp(table["log"] + sign * error.fillna(0)) for sign in (0, -1, 1))
-    known = error.notna()
-    slow = known & (low > 1) & (ratio > 1 + table["threshold"])
-    columns: dict[str, Any] = {"ratio": ratio, "low": low.where(known), "high": high.where(known)}
-    return table[["runs"]].assign(**columns, flag=np.where(slow, "slow", "")).reset_index()
+    for place, runs in logs.groupby([*keys, "number"])[["log", "threshold"]].mean().groupby(keys):
+        change = paired_interval(runs["log"].tolist(), 1)
+        bounds, flag = [math.nan, math.nan], ""
+        if len(runs) >= LOOKS[0]:
+            bounds = [math.exp(change.low), math.exp(change.high)]
+            if verdict_of(change, math.log1p(runs["threshold"].mean())) == "regression":
+                flag = "slow"
+        rows.append((*place, len(runs), math.exp(change.estimate), *bounds, flag))
+    return pd.DataFrame(rows, columns=[*keys, "runs", "ratio", "low", "high", "flag"])
 
 
 def speed_ups(timings: pd.DataFrame, over: tuple[str, ...]) -> "pd.Series[float]":
@@ -120,7 +96,7 @@ def speed_ups(timings: pd.DataFrame, over: tuple[str, ...]) -> "pd.Series[float]
         on="date",
         by="id",
         direction="nearest",
-        tolerance=MAX_TIME_APART,
+        tolerance=pd.Timedelta(RECENT),
     )
     found = near["seconds"].to_numpy() / ours["seconds"].to_numpy()
     return pd.Series(found, index=ours.index, dtype=float).reindex(timings.index)

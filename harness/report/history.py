@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from harness.history.frames import MACHINE
+from harness.history.archive import MACHINE
 from harness.history.tables import HistoryTables
 from harness.report.coverage import describe_coverage
 from harness.report.history_status import machine_name

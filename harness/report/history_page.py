@@ -1,4 +1,4 @@
-"""The page of `harness history`."""
+"""The page and the CSV files of `harness history`."""
 
 import functools
 import os
@@ -17,6 +17,7 @@ from harness.history.store import PastRun
 from harness.history.tables import HistoryTables
 from harness.history.tiers import TierRuns
 from harness.report import history as tables
+from harness.report.csv_files import write_csv
 from harness.report.history_status import Headline, day_of, place_of
 from harness.report.render import write_page
 from harness.report.run_page import local_url, ticket_link
@@ -97,6 +98,10 @@ def _simplify(xs: Any, ys: Any) -> list[tuple[int, int]]:
 def write_history(
     history: HistoryTables, status: Headline, damaged: list[str], folder: Path
 ) -> Path:
+    """Write the page and the CSV files into `folder`, and return the page's path."""
+    for name in vars(history).keys() - {"over", "latest_files"}:
+        table = getattr(history, name).drop(columns="number", errors="ignore")
+        write_csv(folder / f"{name.replace('_', '-')}.csv", table)
     machines = [_machine(title, part) for title, part in tables.machines(history)]
     page = folder / "index.html"
     write_page(

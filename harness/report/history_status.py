@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.history.frames import Archive, machine_of
-from harness.history.open_faults import FaultFinder, Leads, OpenFault
+from harness.history.archive import Archive, is_recent, machine_of
+from harness.history.open_faults import Leads, OpenFault, leads, open_failures, open_regressions
 from harness.history.store import PastRun
 from harness.history.tables import HistoryTables
-from harness.history.tiers import TierRuns, by_tier, deciding, is_recent
+from harness.history.tiers import TierRuns, by_tier, deciding
 from harness.report import facts
 from harness.report.terminal import table
 from harness.util.formatting import change, count
@@ -56,21 +56,22 @@ class Headline:
 def status_of(archive: Archive, history: HistoryTables) -> Headline:
     """`history` must not have been narrowed by `-k`."""
     runs = [*(summary.past for summary in archive.summaries), *archive.unstarted]
-    newest, finder = max(runs, key=lambda past: past.stamp), FaultFinder(archive)
+    newest = max(runs, key=lambda past: past.stamp)
     # Experiments decide only for a project that runs nothing else.
     has_routine = any(past.head.purpose == "routine" and is_recent(past, newest) for past in runs)
 
     def decides(past: PastRun) -> bool:
         return past.head.purpose != "experiment" or not has_routine
 
-    tiers = by_tier([*(p for p in runs if p.head.purpose != "recording"), *archive.upgrades])
-    failures = [f for f in finder.failures(history.tests) if decides(f.latest)]
-    failures = [f for f in failures if is_recent(f.latest, newest)]
-    slow = [f for f in finder.slowdowns(history.timings) if decides(f.latest)]
+    upgrades = [summary.past for summary in archive.upgrades]
+    tiers = by_tier([*(past for past in runs if past.head.purpose != "recording"), *upgrades])
+    failures = [f for f in open_failures(archive) if decides(f.latest.past)]
+    failures = [f for f in failures if is_recent(f.latest.past, newest)]
+    slow = [f for f in open_regressions(archive) if decides(f.latest.past)]
     reasons = [
         *_run_reasons([tier for tier in tiers if decides(tier.runs[0])], newest),
         *_fault_reasons(failures, slow, newest),
-        *_upgrade_reasons(tiers, newest, finder),
+        *_upgrade_reasons(tiers, newest, archive),
         *_trend_reasons(history),
     ]
     if archive.damaged:
@@ -80,7 +81,7 @@ def status_of(archive: Archive, history: HistoryTables) -> Headline:
         (place_of(summary.past), text): (text, name, summary.past)
         for summary in archive.summaries
         if is_recent(summary.past, newest)
-        for text, name in summary.tables["existing"]
+        for text, name in summary.existing.items()
     }
     if existing:
         kinds = count(len(existing), "existing fault")
@@ -92,7 +93,7 @@ def status_of(archive: Archive, history: HistoryTables) -> Headline:
         day_of(newest),
         reasons,
         tiers,
-        [(fault, finder.leads(fault)) for fault in listed],
+        [(fault, leads(fault, archive)) for fault in listed],
         len(failures) + len(slow) - len(listed),
         list(existing.values())[-MAX_FAULTS:],
     )
@@ -136,23 +137,24 @@ def _fault_reasons(
     if failures:
         tests = count(sum(len(fault.ids) for fault in failures), "failing test")
         yield Reason("fail", f"{tests}, with {count(len(failures), 'error')}.")
-    weights: dict[str, Weight] = {"regression": "fail", "slowdown": "warning"}
     for kind in dict.fromkeys(fault.kind for fault in slow):
         alike = [fault for fault in slow if fault.kind == kind]
-        current = [fault for fault in alike if is_recent(fault.latest, newest)]
         for fault in alike[:MAX_NAMED]:
-            text = f"{kind.capitalize()} on {place_of(fault.latest)}: {change(fault.ratio)} in "
-            weight = weights.get(kind, "note") if fault in current else "note"
-            yield Reason(weight, f"{text}{fault.ids[0]}", fault.latest)
+            past, size = fault.latest.past, change(fault.found.ratio)
+            text = f"{kind.capitalize()} on {place_of(past)}: {size} in {fault.ids[0]}"
+            yield Reason(_weight([fault], newest), text, past)
         if rest := alike[MAX_NAMED:]:
-            weight = weights.get(kind, "note") if any(f in current for f in rest) else "note"
             more = count(len(rest), f"more {kind}")
-            yield Reason(weight, f"{more}, of up to {change(rest[0].ratio)}.")
+            yield Reason(_weight(rest, newest), f"{more}, of up to {change(rest[0].found.ratio)}.")
 
 
-def _upgrade_reasons(
-    tiers: list[TierRuns], newest: PastRun, finder: FaultFinder
-) -> Iterator[Reason]:
+def _weight(slow: list[OpenFault], newest: PastRun) -> Weight:
+    if not any(is_recent(fault.latest.past, newest) for fault in slow):
+        return "note"
+    return "fail" if slow[0].kind == "regression" else "warning"
+
+
+def _upgrade_reasons(tiers: list[TierRuns], newest: PastRun, archive: Archive) -> Iterator[Reason]:
     """The latest upgrade to each stack, unless it was accepted."""
     for past in (tier.runs[0] for tier in tiers if tier.tier == "upgrade"):
         if (run := past.head).verdict == "pass":
@@ -162,7 +164,8 @@ def _upgrade_reasons(
             f"The upgrade to '{run.stack.name}' on {run.stack.backend} {word} on {day_of(past)}."
         ]
         parts.append(" ".join(run.reasons)[:300])
-        slow = [(found.ratio, name) for name, found in finder.details(past.folder).items()]
+        faults = next(summary.faults for summary in archive.upgrades if summary.past is past)
+        slow = [(found.ratio, name) for name, found in faults.items()]
         if slow and (worst := max(slow))[0]:
             parts.append(f"The worst slowdown is {change(worst[0])}, in {worst[1]}.")
         if run.waiver:

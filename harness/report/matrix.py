@@ -9,11 +9,10 @@ import pandas as pd
 
 from harness.analysis.matrix import Entry, Matrix
 from harness.analysis.support import Subject, Support
-from harness.history.tables import to_csv
+from harness.report.csv_files import write_csv
 from harness.report.facts import describe_stack
 from harness.report.render import write_page
 from harness.shared.dtypes import dtype_order
-from harness.util.files import write_text
 from harness.util.text import first_lines
 
 MAX_LINES = 12
@@ -22,7 +21,7 @@ _COLUMNS = ("backend", "kind", "name", "dtype", "support", "before", "missing", 
 
 
 def label(subject: Subject) -> str:
-    return subject.name + f" in {subject.dtype}" * bool(subject.dtype)
+    return f"{subject.name} in {subject.dtype}" if subject.dtype else subject.name
 
 
 def tally(matrix: Matrix) -> str:
@@ -65,7 +64,7 @@ def write_matrix(matrices: Sequence[Matrix], folder: Path) -> Path:
         for matrix in matrices
         for subject in subjects
     ]
-    write_text(folder / "matrix.csv", to_csv(pd.DataFrame(rows, columns=_COLUMNS)))
+    write_csv(folder / "matrix.csv", pd.DataFrame(rows, columns=_COLUMNS))
     operations = [subject for subject in subjects if subject.kind == "operation"]
     write_page(
         folder / "matrix.html",

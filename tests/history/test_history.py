@@ -1,7 +1,6 @@
 """`harness history` over made-up runs."""
 
 import csv
-import math
 import random
 from dataclasses import replace
 
@@ -70,7 +69,7 @@ def test_drift_steps_slow_nodes_and_speed_ups_are_found(tmp_path, history):
         "drifts": ("drift", ""),
         "steps": ("step", "xpu-40"),
     }
-    assert float(trends["drifts"]["moved"]) == pytest.approx(1.002**59, abs=0.01)
+    assert float(trends["drifts"]["moved"]) == pytest.approx(1.002**50, abs=0.01)
     assert float(trends["steady"]["speed_up"]) == pytest.approx(2.3, rel=0.05)
     assert [row["node"] for row in table("nodes") if row["flag"]] == ["node2"]
     assert float(table("nodes")[2]["ratio"]) == pytest.approx(1.15, abs=0.01)
@@ -87,9 +86,9 @@ def test_a_steady_benchmark_on_an_unsteady_machine_is_seldom_flagged(runs):
     for _ in range(400):
         drift = np.convolve(rng.normal(0, 0.03, runs + 9), 0.6 ** np.arange(10), "valid")
         outliers = rng.random(runs) < 0.03
-        flagged += bool(movement(drift + rng.gamma(2, 0.03, runs) + outliers, 0.05)[1])
+        flagged += bool(movement(np.exp(drift + rng.gamma(2, 0.03, runs) + outliers), 0.05, 1)[1])
     assert flagged <= 4
-    assert movement(np.linspace(0, math.log(1.04), runs), 0.05)[1] == ""
+    assert movement(np.linspace(1, 1.04, runs), 0.05, 1)[1] == ""
 
 
 def test_coverage_is_counted_by_suite_file_and_primitive(tmp_path, history):
@@ -121,15 +120,6 @@ def test_the_folders_are_the_truth_and_a_damaged_one_is_named(tmp_path, history)
     (row,) = history()("tests")
     assert (row["now"], row["runs"]) == ("passed", "3")
     assert "Passed over xpu-1: " in history.said
-
-
-def test_a_long_history_is_forked_and_an_error_there_is_still_named(tmp_path, history, monkeypatch):
-    saved(tmp_path, night(0, [Case("t.py::a", "failed")]))
-    monkeypatch.setattr("harness.history.forking.MIN_RUNS", 1)
-    assert [row["id"] for row in history()("tests")] == ["t.py::a"]
-    (tmp_path / "out" / "runs.csv").mkdir(parents=True)
-    code, said = command("history", tmp_path, "--out", tmp_path / "out")
-    assert code == 2 and "Cannot write" in said
 
 
 def test_names_stay_text_in_csv(tmp_path, history):
