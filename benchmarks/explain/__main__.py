@@ -16,9 +16,9 @@ from typing import Any
 
 from benchmarks.common import HARNESS, REPOSITORY, timed
 from benchmarks.explain.faults import FAULTS, Fault
-from harness.bisection.releases import index_versions
-from harness.bisection.versions import BaseStack
 from harness.config.loading import load_config
+from harness.diagnose.bisect.releases import index_versions
+from harness.diagnose.bisect.versions import BaseStack
 from harness.results.run import load_run
 from harness.stack.opening import open_stack
 from harness.stack.probing import probe

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from harness.apps.oracle import NUDGES, Answer, Observer, Oracle
+from harness.apps.oracle import NUDGES, Answer, Oracle
+from harness.runner.replays import CaseRunner
 from harness.shared.outputs import Output, Spread
 from harness.shared.programs import Edits, Program, Tensor
 
@@ -43,7 +44,7 @@ class Judged:
 
 
 def judge_programs(
-    oracle: Oracle, new: Sequence[Program], runner: Observer, trips: int = TRIPS
+    oracle: Oracle, new: Sequence[Program], runner: CaseRunner, trips: int = TRIPS
 ) -> Judged:
     """`new` is what the new stack ran, and `runner` replays there. 0 `trips` cuts no loop."""
     old = oracle.observation.programs if oracle.observation else []

@@ -3,15 +3,16 @@
 import base64
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from harness.apps.by_programs import HOT_SHARE, MAX_HOT, TRIPS, function_of, loops_in, shares_of
 from harness.apps.oracle import NUDGES, Answer, Oracle
 from harness.programs.modules import GENERIC
 from harness.programs.tensors import digest_of, unpack
+from harness.runner.replays import CaseRunner
 from harness.shared.captures import SavedArray, SavedCall, SavedModule, SavedProgram
-from harness.shared.programs import Edits, Program, Replayed, Tensor
+from harness.shared.programs import Edits, Program, Tensor
 from harness.shared.signature import headline
 from harness.shared.tolerance import SENSITIVE
 
@@ -19,9 +20,6 @@ MAX_WHOLE_SECONDS = 2.0
 """A longer call has its loops cut, to check it and to time it."""
 TIMED_TRIPS = 64
 CALLBACK_DIFFERENCE = 1e-4
-
-Replay = Callable[[Sequence[Program], str], list[Replayed]]
-"""Does one of the actions of programs/actions.py to each program, in the application's stack."""
 
 
 @dataclass
@@ -46,7 +44,7 @@ class _Draft:
 class Capturer:
     oracle: Oracle
     """Of the application's own run, with the stack that made it."""
-    replay: Replay
+    runner: CaseRunner
     backend: str
     made_up: bool
     max_bytes: int
@@ -66,7 +64,7 @@ class Capturer:
     def _try_callbacks(self, drafts: list[_Draft]) -> None:
         drafts = [d for d in drafts if "_callback" in d.last.text and d.last.outputs]
         zeroed = [replace(draft.last, edits=Edits(no_callbacks=True)) for draft in drafts]
-        for draft, found in zip(drafts, self.replay(zeroed, "run"), strict=True):
+        for draft, found in zip(drafts, self.runner.replay(zeroed, "run"), strict=True):
             if found.difference > CALLBACK_DIFFERENCE:
                 draft.left_out = "it uses the result of a host callback"
 
@@ -75,7 +73,9 @@ class Capturer:
         for draft in drafts if self.made_up else ():
             draft.calls = [draft.last]
         action = "portable-made-up" if self.made_up else "portable"
-        for draft, found in zip(drafts, self.replay([d.last for d in drafts], action), strict=True):
+        for draft, found in zip(
+            drafts, self.runner.replay([d.last for d in drafts], action), strict=True
+        ):
             if found.error:
                 draft.left_out = f"it cannot be made portable ({headline(found.error)[:200]})"
                 continue
@@ -121,7 +121,7 @@ class Capturer:
         drafts = [draft for draft in drafts if draft.answers]
         others = [d for d in drafts if d.artifacts.get(GENERIC, d.last.artifact) != d.last.artifact]
         generic = [replace(draft.last, artifact=draft.artifacts[GENERIC]) for draft in others]
-        for draft, found in zip(others, self.replay(generic, "run"), strict=True):
+        for draft, found in zip(others, self.runner.replay(generic, "run"), strict=True):
             counts = (draft.results.pop(GENERIC), len(draft.last.outputs or []))
             for count in counts if found.outputs else ():
                 if _agrees(draft.answers[-1], found.outputs or [], count):

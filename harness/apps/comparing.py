@@ -7,7 +7,8 @@ from dataclasses import replace
 from harness.apps.by_programs import TRIPS, Judged, WrongProgram, function_of, judge_programs
 from harness.apps.files import WORDS
 from harness.apps.observation import Observation, renamings
-from harness.apps.oracle import Observer, Oracle
+from harness.apps.oracle import Oracle
+from harness.runner.replays import CaseRunner
 from harness.shared.outputs import UNBOUNDED, ComparedOutputs, Output
 from harness.shared.tolerance import Rule, judge
 from harness.util.formatting import count
@@ -22,7 +23,7 @@ _ORDER = ("changed", "too-sensitive", "within-rounding", "not-compared", "identi
 
 
 def compare(
-    subject: str, oracle: Oracle, new: Observation, runner: Observer, rule: Rule
+    subject: str, oracle: Oracle, new: Observation, runner: CaseRunner, rule: Rule
 ) -> ComparedOutputs:
     """`runner` is for the new stack. The old one runs again only if that may settle something."""
     rule = replace(rule, single_precision=oracle.single_precision)

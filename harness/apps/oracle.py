@@ -5,13 +5,13 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
 from harness.apps.observation import Observation, renamings
 from harness.programs.tensors import dtype_named, unpack
 from harness.programs.watching import Watch
+from harness.runner.replays import CaseRunner
 from harness.shared.outputs import ExpectedOutput, ExpectedResults, Spread
 from harness.shared.programs import Program, Replayed, Tensor
 from harness.shared.tolerance import (
@@ -34,15 +34,6 @@ MAX_LISTED = 50
 MAX_LISTED_VALUES = 16
 
 _MEASURED = "measured.json"
-
-
-class Observer(Protocol):
-    """Runs one case in one stack."""
-
-    def observe(self, watch: Watch) -> str:
-        """Run it, watched. Returns its error, or ''."""
-
-    def replay(self, programs: Sequence[Program]) -> list[Replayed]: ...
 
 
 @dataclass(frozen=True)
@@ -89,7 +80,7 @@ class Oracle:
     random: dict[str, str]
     measured: Measured
     observation: Observation | None = None
-    runner: Observer | None = None
+    runner: CaseRunner | None = None
     """The old stack, if it can still run."""
     is_stored: bool = False
     """Its folder is in the store, where nothing may change."""
@@ -179,7 +170,7 @@ class Oracle:
 
 
 def oracle_in(
-    folder: Path, name: str, runner: Observer | None = None, *, outputs: bool = True
+    folder: Path, name: str, runner: CaseRunner | None = None, *, outputs: bool = True
 ) -> Oracle:
     """From a watched run's folder; without `outputs`, only for its programs.
 

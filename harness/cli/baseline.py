@@ -13,6 +13,7 @@ from harness.gate.past import one_sitting
 from harness.gate.resolution import sample_spread, stored_margin
 from harness.gate.statistics import typical
 from harness.history.lost_tests import accept_losses, accepted_path, passed_path
+from harness.kept.location import store_holding, store_of
 from harness.report import facts
 from harness.report.terminal import opening, table
 from harness.results.run import FAILING_OR_FLAKY, Run, Sample, load_run
@@ -32,7 +33,6 @@ from harness.workflows.baseline import (
     with_own_tests,
 )
 from harness.workflows.inputs import Inputs, read_inputs
-from harness.workflows.kept import store_holding, store_of
 from harness.workflows.prune import STACK_DAYS
 from harness.workflows.readiness import driver_readiness
 

@@ -9,23 +9,22 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from harness.bisection.commits import commit_versions
-from harness.bisection.releases import index_versions, wheel_versions
-from harness.bisection.versions import BaseStack, Versions, image_versions
 from harness.cli import options
 from harness.config.loading import load_config
 from harness.config.plan import Plan
 from harness.config.settings import Config
+from harness.diagnose.bisect.commits import commit_versions
+from harness.diagnose.bisect.releases import index_versions, wheel_versions
+from harness.diagnose.bisect.search import bisect
+from harness.diagnose.bisect.versions import BaseStack, Versions, image_versions
 from harness.results.bisection import NAME, Bisection, Step, load_bisection
 from harness.stack.opening import open_stack
 from harness.stack.probing import probe
-from harness.stack.store import hide_from_pytest
 from harness.util.cache import cache_key
 from harness.util.errors import InputError, StackError
-from harness.util.files import shown
+from harness.util.files import hide_from_pytest, shown
 from harness.util.formatting import count
 from harness.util.text import printable
-from harness.workflows.bisect import bisect
 from harness.workflows.inputs import read_inputs
 
 _ASKED = ("targets", "package", "wheels", "repo", "build", "good", "bad", "backend", "stack")
@@ -123,7 +122,7 @@ def _folder(out: Path | None, config: Config, asked: list[str]) -> tuple[Path, B
 def _versions(arguments: argparse.Namespace, base: BaseStack, plan: Plan) -> Versions:
     good, bad = (arguments.good or "").strip(), (arguments.bad or "").strip()
     if arguments.images:
-        return image_versions([name.strip() for name in arguments.images], good, bad)
+        return image_versions(base, [name.strip() for name in arguments.images], good, bad)
     if arguments.repo:
         tests = {Path(scope.partition("::")[0]).parts[0] for scope in plan.scopes if scope != "."}
         return commit_versions(base, arguments.repo, good, bad, arguments.build or "", tests)
@@ -134,8 +133,9 @@ def _versions(arguments: argparse.Namespace, base: BaseStack, plan: Plan) -> Ver
 
 
 def _describe(step: Step) -> str:
-    against = f" against {step.against[:40]}" * bool(step.against)
-    return f"{step.version}{against}: {step.result}" + f" ({step.detail})" * bool(step.detail)
+    against = f" against {step.against[:40]}" if step.against else ""
+    detail = f" ({step.detail})" if step.detail else ""
+    return f"{step.version}{against}: {step.result}{detail}"
 
 
 def _tell(line: str) -> None:

@@ -4,10 +4,10 @@ import argparse
 
 from harness.cli import options
 from harness.config.loading import load_config
+from harness.diagnose.explain.faults import explain, faults_of, named_faults
 from harness.report import terminal
 from harness.results.run import folder_of, load_run
 from harness.util.files import shown
-from harness.workflows.explain import explain, faults_of, named_faults
 from harness.workflows.inputs import stored_inputs
 
 

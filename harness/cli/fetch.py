@@ -6,9 +6,9 @@ from pathlib import Path
 from harness.cli import options
 from harness.config.loading import load_config
 from harness.config.plan import make_plan
+from harness.kept.rebuilding import rebuild_kept
 from harness.stack.staging import stage_ahead
 from harness.workflows.inputs import in_pull_request
-from harness.workflows.kept import rebuild_kept
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

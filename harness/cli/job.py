@@ -11,11 +11,11 @@ from pathlib import Path
 from harness.cluster.allocation import Allocation
 from harness.cluster.jobs import RELEASE_SECONDS, JobEnd, JobList, load_jobs, save_end
 from harness.cluster.launchers import for_launcher
+from harness.diagnose.explain.faults import explain_new_faults
 from harness.results import records
 from harness.runner.journal import Journal
 from harness.util.errors import InputError
 from harness.util.interrupts import INTERRUPTED
-from harness.workflows.explain import explain_new_faults
 from harness.workflows.inputs import stored_inputs
 from harness.workflows.run import run_here
 

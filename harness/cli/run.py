@@ -9,6 +9,7 @@ from harness.cli.baseline import finish_recording
 from harness.cli.calibrate import show_calibration
 from harness.cluster.follow import JobFollower
 from harness.config.loading import load_config
+from harness.diagnose.explain.faults import explain_new_faults, with_explaining
 from harness.history.store import add_to_history
 from harness.report import terminal
 from harness.results.run import EXIT_CODES
@@ -18,7 +19,6 @@ from harness.util.errors import InputError
 from harness.util.files import shown
 from harness.util.formatting import duration
 from harness.workflows.dry_run import unchecked_paths
-from harness.workflows.explain import explain_new_faults, with_explaining
 from harness.workflows.inputs import Inputs, read_inputs, stored_inputs
 from harness.workflows.last_failed import last_failed
 from harness.workflows.run import new_folder, resume_run, start_run

@@ -6,13 +6,13 @@ from dataclasses import replace
 from harness.cli import options
 from harness.cli.stacks import python_at
 from harness.config.loading import load_config
+from harness.diagnose.explain.faults import explain_new_faults, with_explaining
 from harness.report import terminal
 from harness.results.run import EXIT_CODES
 from harness.runner.time_limit import TimeLimit
 from harness.stack.derived import config_for
 from harness.util.files import shown
 from harness.util.text import name_of
-from harness.workflows.explain import explain_new_faults, with_explaining
 from harness.workflows.inputs import read_inputs
 from harness.workflows.run import new_folder, start_run
 from harness.workflows.upgrade import against_recorded_run, complete_upgrade

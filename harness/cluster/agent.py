@@ -25,7 +25,6 @@ from harness.shared.messages import Event
 from harness.stack.diagnosis import require_started
 from harness.stack.opening import Stack, open_stack
 from harness.stack.probing import Probe, device_fault, probe
-from harness.stack.wheels import with_overlay
 from harness.util import processes
 from harness.util.credentials import without_secrets
 from harness.util.errors import HarnessError, StackError
@@ -57,7 +56,7 @@ class Agent:
 
     def __init__(self, send: Callable[[object], None]) -> None:
         self._send = send
-        self._stacks: dict[tuple[str, Path | None], tuple[Stack, Fingerprint]] = {}
+        self._stacks: dict[tuple[str, tuple[Path, ...]], tuple[Stack, Fingerprint]] = {}
         self._workers: dict[Path, _Watched] = {}
 
     def serve(self, number: int, method: str, arguments: Sequence[object]) -> None:
@@ -79,8 +78,8 @@ class Agent:
         """Open the stack `like` on this node and probe it. An error is returned, not raised."""
         try:
             stack = open_stack(config, like.name, for_worker(os.environ))
-            if like.overlay:
-                stack = with_overlay(stack, like.overlay, like.overlay_libraries)
+            for overlay in reversed(like.overlays):
+                stack = stack.with_overlay(overlay)
             found = probe(stack, backend)
             require_started(found)
             outside = (stack.wrapper or stack).env
@@ -89,7 +88,7 @@ class Agent:
                     raise StackError(f"`{' '.join(prefix)}` fails: {done.last_error}")
         except HarnessError as error:
             return error
-        self._stacks[like.name, like.overlay] = stack, found.fingerprint
+        self._stacks[like.name, like.overlay_folders] = stack, found.fingerprint
         return found
 
     def cores(self) -> list[int]:
@@ -97,23 +96,23 @@ class Agent:
 
     def check(self, context: WorkerContext, mask: Mapping[str, str]) -> str:
         """Why the devices in `mask` do not compute, or '' if they do."""
-        stack, fingerprint = self._stacks[context.stack.name, context.stack.overlay]
+        stack, fingerprint = self._stacks[context.stack.name, context.stack.overlay_folders]
         return device_fault(
             stack, fingerprint, {k: v for k, v in mask.items() if k != NODE_VARIABLE}
         )
 
     def start(self, spec: WorkerSpec) -> None:
         stack = spec.context.stack
-        if not stack.kept:
-            stack, _ = self._stacks[stack.name, stack.overlay]
+        if (variables := stack.kept_variables) is None:
+            stack, _ = self._stacks[stack.name, stack.overlay_folders]
         elif stack.wrapper:
             outside = without_secrets(for_worker(os.environ))
             stack = replace(stack, wrapper=replace(stack.wrapper, env=outside))
-        elif stack.variables:
-            if (stack.python, None) not in self._stacks:
-                here = replace(stack, env=stack.variables(for_worker(os.environ)))
-                self._stacks[stack.python, None] = here, spec.context.fingerprint
-            stack, _ = self._stacks[stack.python, None]
+        else:
+            if (stack.python, ()) not in self._stacks:
+                here = replace(stack, env=variables(for_worker(os.environ)))
+                self._stacks[stack.python, ()] = here, spec.context.fingerprint
+            stack, _ = self._stacks[stack.python, ()]
         worker = LocalWorker(replace(spec, context=replace(spec.context, stack=stack)))
         self._workers[spec.folder] = watched = _Watched(worker)
         if not spec.place.paired:  # `interleave` drives those

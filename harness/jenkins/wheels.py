@@ -9,11 +9,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.stack.store import sha256_of
 from harness.stack.wheels import find_wheels
 from harness.util.cache import build_once, cache_key
 from harness.util.errors import InputError
-from harness.util.files import write_json, writing
+from harness.util.files import sha256_of, write_json, writing
 from harness.util.git import checkout_of, git
 from harness.util.times import now
 from harness.util.validation import read_stored

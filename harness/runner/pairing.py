@@ -21,7 +21,7 @@ from harness.runner.interleaving import PairResult, PairSpec
 from harness.runner.journal import Journal
 from harness.runner.nodes import NodeLostError, Slot
 from harness.runner.recorder import OUT_OF_MEMORY, Recorder
-from harness.runner.references import Reference, ReferenceReader
+from harness.runner.references import CaseReader, Reference
 from harness.runner.supervisor import POLL_SECONDS, Supervisor, sample_placement
 from harness.runner.tasks import Task, starting_groups
 from harness.runner.worker import Placement, WorkerContext, WorkerSpec
@@ -74,7 +74,7 @@ class Pairing:
             self.supervisor.lose(lost, [])
             return
         for name in names:
-            if isinstance(found := reader.result(name, code, "kept-sample"), Timing):
+            if isinstance(found := reader.timing(name, code, "kept-sample"), Timing):
                 self.journal.add(records.KeptSampled(name, sample_of(found)))
             else:
                 ended = records.ReferenceUntimed(name, "failed", "it ended early", "kept-sample")
@@ -102,7 +102,7 @@ class Pairing:
                 reader.read()
                 self.supervisor.finish(recorder, result.codes[0], slot)
                 found = {
-                    n: reader.result(n, result.codes[1], measure) for n in pair_spec.thresholds
+                    n: reader.timing(n, result.codes[1], measure) for n in pair_spec.thresholds
                 }
         except NodeLostError as lost:
             self.supervisor.lose(lost, recorders)
@@ -112,8 +112,8 @@ class Pairing:
         shared = forked and time.monotonic() - started < SERVICE_SECONDS
         queue = round(os.getloadavg()[0] / (os.cpu_count() or 1), 2)
         for name, timing in found.items():
-            if isinstance(timing, Timing) and timing.loaded and reference.kept:
-                changes = list(reference.kept.changes(timing.loaded))
+            if isinstance(timing, Timing) and timing.loaded and reference.changes:
+                changes = list(reference.changes(timing.loaded))
                 self.journal.add(records.OutsideChanged([name], changes))
             live = places[0].interleaved
             record = _record(name, measure, recorder, timing, pair_spec, result, live)
@@ -132,7 +132,7 @@ class Pairing:
         """A new folder, which sorts beside the candidate's next."""
         workers, number = self.journal.folder / "workers", len(self.journal.state.workers) + 1
         taken = len(list(workers.glob(f"{number:04}-{label}*")))
-        return workers / (f"{number:04}-{label}" + f"-{taken + 1}" * bool(taken))
+        return workers / (f"{number:04}-{label}-{taken + 1}" if taken else f"{number:04}-{label}")
 
     def _places(
         self, task: Task, measure: Measure, reference: Reference
@@ -158,7 +158,7 @@ class Pairing:
         return replace(spec, screened=screened), [
             replace(own, server=server),
             replace(
-                other, server=server and "reference", list_loaded=first and bool(reference.kept)
+                other, server=server and "reference", list_loaded=first and bool(reference.changes)
             ),
         ]
 
@@ -173,13 +173,14 @@ class Pairing:
 
     def _start_reference(
         self, folder: Path, task: Task, reference: Reference, place: Placement, stack: ExitStack
-    ) -> ReferenceReader:
+    ) -> CaseReader:
         slot = self._slot
         worker = slot.node.start(WorkerSpec(folder, task, reference.context, slot.mask, place))
         stack.callback(worker.close)
-        return ReferenceReader(worker, reference)
+        # A kept stack that cannot be used must not end the run.
+        return CaseReader(worker, "" if reference.changes else reference.context.stack.name)
 
-    def _follow(self, reader: ReferenceReader, enough: Callable[[], bool]) -> int:
+    def _follow(self, reader: CaseReader, enough: Callable[[], bool]) -> int:
         """Read its events until it ends or there are `enough`, and return its exit code."""
         while (code := reader.worker.poll()) is None and not enough():
             time.sleep(POLL_SECONDS)

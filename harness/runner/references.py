@@ -1,6 +1,6 @@
 """The stacks that a run's timings are compared with, and the reading of their workers' events."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from harness.results import records
@@ -9,17 +9,25 @@ from harness.results.run import FAILING
 from harness.runner.recorder import wrong_stack
 from harness.runner.worker import Worker, WorkerContext
 from harness.shared.ids import own_or_enclosing
-from harness.shared.messages import CaseEnded, CaseKind, Collected, Stopping, Timing
+from harness.shared.messages import (
+    CaseEnded,
+    CaseKind,
+    CaseStarted,
+    Collected,
+    Imported,
+    Loaded,
+    Stopping,
+    Timing,
+)
 from harness.shared.signature import headline, last_error
-from harness.stack.restoring import Restored
 from harness.util.processes import describe_exit
 
 
 @dataclass(frozen=True, eq=False)
 class Reference:
     context: WorkerContext
-    kept: Restored | None = None
-    """None for the stack of `--against`."""
+    changes: Callable[[Loaded], Iterator[str]] | None = None
+    """Only a kept stack has it. Names what its worker loaded that is not as it was recorded."""
 
 
 @dataclass(frozen=True)
@@ -38,36 +46,42 @@ class References:
         return self.against if measure == "pair" else None
 
 
-class ReferenceReader:
-    """Reads a reference worker's events. Its tests are not cases of the run."""
+class CaseReader:
+    """Reads the events of a worker whose tests are no cases of the run: a reference, or a trial."""
 
-    def __init__(self, worker: Worker, reference: Reference) -> None:
+    def __init__(self, worker: Worker, stack: str = "") -> None:
+        """Given the name of its `stack`, raises StackError if the worker is not in that."""
         self.worker = worker
-        self._reference = reference
         self.collected: dict[str, CaseKind] | None = None
-        self._results: dict[str, CaseEnded] = {}
-        self._stopped = ""
+        self.results: dict[str, CaseEnded] = {}
+        self.imported: list[str] = []
+        self.parameters: dict[str, str] = {}
+        self.stopped = ""
+        """Why the worker stopped itself, if it was on the wrong stack or backend."""
+        self._stack = stack
 
     def read(self) -> None:
         for event in self.worker.events():
             match event:
                 case Collected(tests):
                     self.collected = dict(tests)
+                case CaseStarted():
+                    self.parameters = event.parameters
                 case CaseEnded():
-                    self._results[event.id] = event
-                case Stopping("wrong-stack", message) if not self._reference.kept:
-                    raise wrong_stack(self._reference.context.stack.name, message)
-                case Stopping("wrong-stack", message):
-                    self._stopped = message
-                case Stopping("wrong-backend", message):
-                    name = self.worker.latest
-                    self._results[name] = CaseEnded(name, "failed", message, 0)
+                    self.results[event.id] = event
+                case Imported():
+                    self.imported += event.files
+                case Stopping("wrong-stack", message) if self._stack:
+                    raise wrong_stack(self._stack, message)
+                case Stopping("wrong-stack" | "wrong-backend", message):
+                    self.stopped = message
+                    self.results.pop(self.worker.latest, None)
 
-    def result(
+    def timing(
         self, name: str, code: int, measure: Measure
     ) -> Timing | records.ReferenceUntimed | None:
         """Its timing of a benchmark, or why it has none. None if it ended before that one."""
-        if ended := own_or_enclosing(name, self._results):
+        if ended := own_or_enclosing(name, self.results):
             if ended.timing:
                 return ended.timing
             why = headline(ended.message)[:300] or "it timed nothing"
@@ -77,7 +91,9 @@ class ReferenceReader:
             return records.ReferenceUntimed(name, "lacks", "it has no test of this id", measure)
         if self.worker.latest in (name, ""):
             why = "it hung" if self.worker.timed_out else f"it {describe_exit(code)}"
-            said = self._stopped or (code > 0 and last_error(self.worker.output(0)))
-            why += f": {headline(said)[:300]}" if said else ""
+            if self.stopped:
+                why = headline(self.stopped)[:300]
+            elif code > 0 and (said := last_error(self.worker.output(0))):
+                why += f": {headline(said)[:300]}"
             return records.ReferenceUntimed(name, "failed", why, measure)
         return None

@@ -45,7 +45,7 @@ from harness.shared.messages import (
 from harness.shared.rounds import Method, Sampling
 from harness.stack import cards
 from harness.stack.decoding import decode
-from harness.stack.opening import Stack, boot_command
+from harness.stack.opening import Stack, boot_command, search_path
 from harness.util.cache import cache_key
 from harness.util.credentials import scrub, scrub_file, without_secrets
 from harness.util.files import writing
@@ -80,8 +80,8 @@ class WorkerContext:
     """The run's own."""
     suites: Mapping[str, Suite]
     """Those that could be staged."""
-    kept: Path
-    """Holds a folder for each suite that outlives runs."""
+    state: Path
+    """Holds a folder for each suite, in which a search leaves its findings for the next run."""
     cache: Path
     sampling: Sampling = field(default_factory=Sampling)
     samplings: Mapping[str, Sampling] = field(default_factory=dict)
@@ -101,11 +101,11 @@ class WorkerContext:
         if suite.app:
             return [self.folder, suite.root, suite.app_folder, *self.more_folders]
         if suite.settings.search:
-            self.kept.mkdir(parents=True, exist_ok=True)
+            self.state.mkdir(parents=True, exist_ok=True)
         tests = (
             path if path.is_dir() else path.parent for path in map(suite.path_of, suite.scopes)
         )
-        return [self.folder, suite.root, self.kept, *tests]
+        return [self.folder, suite.root, self.state, *tests]
 
 
 @dataclass(frozen=True)
@@ -191,7 +191,7 @@ class LocalWorker:
             (folder / "task.json").write_text(json.dumps(vars(task)))
         self._events = (folder / "events.jsonl").open("w+b")
         self._output = (folder / "output.log").open("a+b")
-        module = "harness.worker.app_main" if suite.app else "harness.worker.main"
+        module = "harness.worker.apps.main" if suite.app else "harness.worker.main"
         command = boot_command(context.stack.python, module, str(folder / "task.json"))
         server = server_spec(spec)
         forked = servers.fork(server, folder / "task.json", late) if servers and server else None
@@ -296,7 +296,9 @@ def _worker_task(spec: WorkerSpec, suite: Suite, cwd: Path, env: Mapping[str, st
         *suite.settings.env,
         *spec.mask,
     }
-    needed |= {"PYTHONPATH"} if suite.packages else set()
+    if suite.packages:
+        needed.add("PYTHONPATH")
+    overlays = context.stack.overlays
     return WorkerTask(
         arguments=[] if suite.app else _arguments(spec.folder, task, suite, context, cwd),
         backend=context.fingerprint.backend,
@@ -323,7 +325,7 @@ def _worker_task(spec: WorkerSpec, suite: Suite, cwd: Path, env: Mapping[str, st
         variables={
             name: variable_digests(name, env[name]) for name in sorted(needed) if name in env
         },
-        wheels=str(context.stack.overlay or ""),
+        wheels=str(overlays[0].folder) if overlays and overlays[0].under_test else "",
         run_folder=str(context.folder),
         only_first=task.stage == Stage.EARLY,
         exit_first=request.exit_first and not spec.place.paired,
@@ -433,7 +435,7 @@ def worker_environment(
         "HARNESS_RUN": str(context.folder),
         "HARNESS_DRAW": str(context.request.draw),
         "HARNESS_OLD_STACK": context.request.against or ("baseline" if context.gated else ""),
-        "HARNESS_KEEP": str(context.kept / suite.name),
+        "HARNESS_KEEP": str(context.state / suite.name),
         **suite.settings.env,
         **platform_env(context.fingerprint, context.stack.env),
         **mask,
@@ -447,8 +449,8 @@ def worker_environment(
         }
     # A suite adds to the stack's path, and hides neither that nor the wheels under test.
     paths = [given.get("PYTHONPATH") for given in (suite.settings.env, context.stack.env)]
-    if folders := [str(f) for f in (context.stack.overlay, suite.packages, *paths) if f]:
-        env["PYTHONPATH"] = os.pathsep.join(folders)
+    if path := search_path(*context.stack.overlay_folders, suite.packages, *paths):
+        env["PYTHONPATH"] = path
     if not context.fingerprint.on_cpu:
         own = (
             context.folder

@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.stack.store import sha256_of
 from harness.util import processes
 from harness.util.cache import cache_key
 from harness.util.errors import StackError, UnavailableError
-from harness.util.files import located, write_text
+from harness.util.files import located, sha256_of, write_text
 
 TRANSFER_SECONDS = 3600
 ARCHIVE = "image.tar"

@@ -36,26 +36,44 @@ SHELLS_OWN = re.compile(r"_|SHLVL|(OLD)?PWD|PS\d|IFS|LINES|COLUMNS|SHELLOPTS|BAS
 
 
 @dataclass(frozen=True)
+class Overlay:
+    """Packages in a folder of their own, to be imported in place of a stack's."""
+
+    folder: Path
+    libraries: Sequence[str] = ()
+    """The folders in which their native libraries must look for others."""
+    under_test: bool = False
+    """They are the wheels of `--install`, and each worker checks that it imports them."""
+
+
+@dataclass(frozen=True)
 class Stack:
     name: str
     python: str
     env: Mapping[str, str]
-    overlay: Path | None = None
-    """The wheels under test, which come before everything else on PYTHONPATH."""
-    overlay_libraries: Sequence[str] = ()
-    """The stack's folders that their libraries would find, were they installed in it."""
+    overlays: tuple[Overlay, ...] = ()
+    """In the order in which they are imported from, which is before all else."""
     own_variables: frozenset[str] = frozenset()
     """The names of those that its config gives, or that its set-up lines change."""
     inherited: Mapping[str, str] = field(default_factory=dict)
     """The caller's variables, before those changes."""
-    kept: bool = False
-    """It comes from the store, and is in no config."""
-    variables: Callable[[Mapping[str, str]], dict[str, str]] | None = None
-    """Makes the `env` of a kept stack that is no image, from that of a cluster's node."""
+    kept_variables: Callable[[Mapping[str, str]], dict[str, str]] | None = None
+    """Only a kept stack has it. Makes its `env` from the variables of a cluster's node."""
     backends: Sequence[BackendDefinition] = ()
     """Those that the config defines."""
     wrapper: Wrapper | None = None
     """If it has one, its `python` and `env` are those inside."""
+
+    def with_overlay(self, overlay: Overlay) -> "Stack":
+        """Its libraries go last in the loader's path, where the loader would try an rpath."""
+        env = {**self.env, "PYTHONPATH": search_path(overlay.folder, self.env.get("PYTHONPATH"))}
+        if overlay.libraries:
+            env["LD_LIBRARY_PATH"] = search_path(env.get("LD_LIBRARY_PATH"), *overlay.libraries)
+        return replace(self, env=env, overlays=(overlay, *self.overlays))
+
+    @property
+    def overlay_folders(self) -> tuple[Path, ...]:
+        return tuple(overlay.folder for overlay in self.overlays)
 
     def start(
         self,
@@ -70,7 +88,7 @@ class Stack:
         """Start a command in the stack. A container is shown `folders`, and follows `prefix`."""
         if self.wrapper is None:
             return processes.Child([*prefix, *command], env, cwd, stdout, stderr)
-        folders = [*folders, *filter(None, [self.overlay])]
+        folders = [*folders, *self.overlay_folders]
         return WrappedChild(self.wrapper, folders, prefix, command, env, cwd, stdout, stderr)
 
     def run(
@@ -92,6 +110,11 @@ class Stack:
         own = self.wrapper and scratch_folder(self.wrapper.scratch)
         with own or tempfile.TemporaryDirectory() as folder:
             yield Path(folder)
+
+
+def search_path(*entries: str | Path | None) -> str:
+    """The value for a variable such as PYTHONPATH. Empty entries are left out."""
+    return os.pathsep.join(str(entry) for entry in entries if entry)
 
 
 def boot_command(python: str, module: str, *arguments: str) -> list[str]:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -10,11 +9,10 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from harness.shared.fingerprint import Fingerprint
+from harness.stack.installing import pip_install
 from harness.stack.opening import Stack
 from harness.util.cache import build_once, cache_key
 from harness.util.errors import UnavailableError
-
-PIP_SECONDS = 1800
 
 # What is under test. A suite's requirements may never replace these.
 UNDER_TEST = re.compile(r"jax(lib|-\w+-(plugin|pjrt))?|numpy|scipy|ml-dtypes|intel-.*|nvidia-.*")
@@ -54,18 +52,6 @@ def stage_packages(
     folder = cache / "packages" / key
     build_once(folder, lambda draft: _install(needed, stack, packages, draft, patient))
     return folder
-
-
-def pip_install(stack: Stack, packages: Mapping[str, str], *arguments: str) -> None:
-    """Run the stack's pip, or the controller's on its behalf if it has none."""
-    own = [stack.python, "-m", "pip"]
-    pip = own if "pip" in packages else [sys.executable, "-m", "pip", "--python", stack.python]
-    options = ["--quiet", "--no-input", "--disable-pip-version-check"]
-    done = stack.run([*pip, "install", *options, *arguments], PIP_SECONDS)
-    if done.code != 0:
-        said = re.search(r"^ERROR: (.*)", done.stderr, re.M)
-        hint = ". The container has no pip: install that" * bool(stack.wrapper and pip is not own)
-        raise UnavailableError(said[1] if said else done.last_error + hint)
 
 
 def _install(

@@ -1,8 +1,6 @@
 """Lays wheels over a stack for one run, and leaves the stack as it is."""
 
-import os
 import re
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,12 +8,10 @@ from pathlib import Path
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from harness.shared.fingerprint import Fingerprint
+from harness.stack.installing import install
 from harness.stack.opening import Stack
-from harness.stack.probing import probe
-from harness.stack.requirements import pip_install
-from harness.stack.rpaths import folders_in_rpaths
-from harness.stack.store import sha256_of
 from harness.util.errors import InputError, UnavailableError
+from harness.util.files import sha256_of
 
 # JAX's own plugins write the first; setuptools-scm writes the second.
 _COMMIT_IN_SOURCE = re.compile(r"""(?:_git_hash|commit_id)\b[^=\n]*= *['"]g?([0-9a-f]{7,40})['"]""")
@@ -39,36 +35,15 @@ def find_wheels(given: Sequence[Path], flag: str = "--install") -> list[Path]:
     return list(wheels.values())
 
 
-def overlay(stack: Stack, wheels: Sequence[Path], folder: Path) -> Stack:
-    """The stack with `folder`, into which the wheels go, ahead of its own packages.
-
-    Their dependencies are left out: resolving them could put another jax under test.
-    """
-    found = probe(stack, "cpu", start=False)
-    folder.mkdir(parents=True, exist_ok=True)
+def install_wheels(stack: Stack, wheels: Sequence[Path], folder: Path) -> Stack:
+    """The stack with these wheels under test, which go into `folder`. Raises InputError."""
     try:
-        with stack.scratch() as scratch:  # a container may not see where the wheels are
-            files = [str(shutil.copy(w, scratch) if stack.wrapper else w) for w in wheels]
-            options = ["--no-deps", "--no-index", f"--target={folder}", *files]
-            pip_install(replace(stack, overlay=folder), found.fingerprint.packages, *options)
+        return stack.with_overlay(replace(install(stack, wheels, folder), under_test=True))
     except UnavailableError as error:
         raise InputError(
             f"{wheels[0].name} cannot be installed in stack '{stack.name}': {error} "
             "Build the wheel for that Python."
         ) from None
-    needed = folders_in_rpaths(folder, found.site) if found.site else []
-    # The stack's own folders cannot be seen from outside its container.
-    return with_overlay(stack, folder, [str(f) for f in needed if stack.wrapper or f.is_dir()])
-
-
-def with_overlay(stack: Stack, folder: Path, libraries: Sequence[str]) -> Stack:
-    """`libraries` go last in the loader's path, since it would try an rpath after that."""
-    lists = {
-        "PYTHONPATH": [str(folder), stack.env.get("PYTHONPATH")],
-        "LD_LIBRARY_PATH": [stack.env.get("LD_LIBRARY_PATH"), *libraries] if libraries else [],
-    }
-    paths = {name: os.pathsep.join(filter(None, path)) for name, path in lists.items() if path}
-    return replace(stack, env={**stack.env, **paths}, overlay=folder, overlay_libraries=libraries)
 
 
 def with_wheels(

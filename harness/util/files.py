@@ -2,6 +2,7 @@
 
 import codecs
 import errno
+import hashlib
 import json
 import os
 import shutil
@@ -133,3 +134,18 @@ def shown(path: Path, folder: Path | None = None) -> str:
     """The path to print: relative to `folder` (by default the current one) if it lies in it."""
     folder = folder or Path.cwd()
     return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
+
+
+def sha256_of(file: str) -> str:
+    digest = hashlib.sha256()
+    with open(file, "rb", buffering=0) as stream:  # noqa: PTH123 (there are tens of thousands)
+        while block := stream.read(1 << 18):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def hide_from_pytest(folder: Path) -> None:
+    """Make a folder whose copies of test files pytest takes for a virtual environment's."""
+    if not (folder / "pyvenv.cfg").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "pyvenv.cfg").touch()

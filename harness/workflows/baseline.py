@@ -20,6 +20,7 @@ from harness.gate.past import recorded
 from harness.gate.stored import StoredComparison
 from harness.history.lost_tests import accepted_path, list_passes, load_accepted, passed_path
 from harness.history.store import History, Query
+from harness.kept.keeping import NOT_KEPT
 from harness.results.changes import stack_changes
 from harness.results.kept import KeptStack, NotKept
 from harness.results.run import Benchmark, Run
@@ -27,7 +28,6 @@ from harness.shared.apps import case_id
 from harness.shared.ids import file_of, within
 from harness.util.errors import InputError, StackError
 from harness.workflows.inputs import Inputs, read_inputs
-from harness.workflows.kept import NOT_KEPT
 from harness.workflows.record import would_have_found
 from harness.workflows.run import new_folder, start_run
 

@@ -16,10 +16,10 @@ from harness.report.progress import progress
 from harness.results.capture import save_capture
 from harness.runner.journal import Journal
 from harness.runner.nodes import Machine
+from harness.runner.replays import CaseRunner
+from harness.runner.trials import Setting, Trials
 from harness.shared import apps
 from harness.shared.captures import DATA, FORMAT, INDEX, RECORDING, Capture
-from harness.triage.programs import CaseRunner, replay
-from harness.triage.trials import Setting, Trials
 from harness.util.cache import scratch_folder
 from harness.util.errors import InputError, StackError
 from harness.util.files import shown, writing
@@ -50,13 +50,12 @@ def capture_application(inputs: Inputs, folder: Path, *, made_up: bool, max_byte
         context = replace(context, more_folders=(folder,))
         report = functools.partial(show, f"capturing {suite.name}")
         case, setting = apps.case_id(suite.name), Setting(context)
-        trials = Trials(case, suite.name, Path(scratch, "work"), servers, float("inf"), report)
+        trials = Trials(case, suite.name, Path(scratch, "work"), servers, report)
         runner = CaseRunner(trials, setting)
         failure = runner.observe(Watch(str(recording), "all", portable=True))
         oracle = oracle_in(recording, "", runner, outputs=False)
-        in_stack = functools.partial(replay, trials, setting)
         backend = context.fingerprint.backend
-        programs, data = Capturer(oracle, in_stack, backend, made_up, max_bytes).capture()
+        programs, data = Capturer(oracle, runner, backend, made_up, max_bytes).capture()
     if programs:
         # An error may quote the user's data.
         said = "It failed." if failure and made_up else failure

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+from harness.apps.checks import Oracles, OutputChecks
 from harness.history.recent_failures import failed_lately
 from harness.history.store import History, Query
+from harness.kept.keeping import keep_stack
 from harness.results import records
 from harness.runner.balance import Durations, past_durations
 from harness.runner.device_needs import uncovered
@@ -25,8 +27,6 @@ from harness.util.files import write_text
 from harness.util.interrupts import TimeIsUp, set_alarm
 from harness.workflows.findings import FindingJudge
 from harness.workflows.inputs import Inputs
-from harness.workflows.kept import keep_stack
-from harness.workflows.outputs import OutputChecks
 from harness.workflows.prepare import Prepared
 
 BATCHES = 8
@@ -53,13 +53,19 @@ def execute(
     All that they report goes to the journal. Raises StackError when the last device is lost, and
     TimeIsUp if the run's limit cuts into what must always run.
     """
-    outputs = OutputChecks(inputs, prepared, journal, machine.local.servers, show)
-    context, gate = outputs.begin(), prepared.criteria.gate
+    gate, references = prepared.criteria.gate, prepared.references
+    oracles = Oracles(
+        inputs.config, references, None if inputs.quota else gate.baseline, inputs.old
+    )
+    outputs = OutputChecks(
+        prepared.candidate, oracles, inputs.quota, journal, machine.local.servers, show
+    )
+    context = outputs.begin()
     rota, history = prepared.criteria.rota(), History.of(inputs.request, journal.folder)
     supervisor = Supervisor(context, journal, show, machine, rota)
     planner = _planner(inputs, prepared, journal, len(machine.slots(context)), history)
     pairing = Pairing(supervisor, context, journal, gate)
-    references, limit = prepared.references, journal.state.limit
+    limit = journal.state.limit
     measurer = Measurer(gate, journal, planner, supervisor, pairing, references, 0, inputs.quota)
     findings = FindingJudge(inputs, prepared, journal, supervisor.show)
     work = _Work(journal, planner, supervisor, measurer, findings, outputs)
@@ -88,7 +94,7 @@ def execute(
     if lack := uncovered(journal.state, stack, with_ranks, had):
         journal.add(lack)
     if context.keeping:
-        keep_stack(inputs, context, journal, show)
+        keep_stack(inputs.config, context, journal, show)
 
 
 @dataclass(frozen=True)

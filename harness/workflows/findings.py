@@ -1,7 +1,6 @@
 """Tries a search's findings on the baseline's stack, and on a second device."""
 
 import functools
-import math
 import shutil
 from collections.abc import Callable
 from contextlib import closing
@@ -21,11 +20,10 @@ from harness.runner.journal import Journal
 from harness.runner.nodes import NODE_VARIABLE, device_masks
 from harness.runner.outcomes import case_status
 from harness.runner.state import CaseState
+from harness.runner.trials import Setting, Trial, Trials
 from harness.runner.worker import WorkerContext
-from harness.triage.trials import Setting, Trial, Trials
 from harness.util.times import utc
 from harness.workflows.inputs import Inputs
-from harness.workflows.kept import kept_with_todays_source
 from harness.workflows.prepare import Prepared
 
 TRIES = 3
@@ -96,22 +94,20 @@ class FindingJudge:
         """Run the case where it sees none of the run's notes, and changes none."""
         folder = self._scratch / "trial"
         shutil.rmtree(folder, ignore_errors=True)
-        kept = self.prepared.candidate.kept
-        if kept.is_dir():
-            shutil.copytree(kept, folder / "kept")
-        context = replace(context, folder=folder, kept=folder / "kept", gated=False)
+        if (state := self.prepared.candidate.state).is_dir():
+            shutil.copytree(state, folder / "state")
+        context = replace(context, folder=folder, state=folder / "state", gated=False)
         with closing(ForkServers()) as servers:
-            trials = Trials(case.id, case.suite, folder, servers, math.inf, lambda _: None)
+            trials = Trials(case.id, case.suite, folder, servers, lambda _: None)
             self.show("trying findings on another stack")
             setting = Setting(context, mask=mask).with_variables({"HARNESS_COMPARING": "1"})
             return trials.run(setting, fresh=True)
 
     def _open_reference(self, suite: str) -> tuple[str, WorkerContext] | None:
         prepared, baseline = self.prepared, self.prepared.criteria.gate.baseline
-        candidate, folder = prepared.candidate, self._scratch / f"stack-{suite}"
         if baseline:
-            own = candidate.suites[suite]
-            for context in kept_with_todays_source(self.inputs, baseline, candidate, own, folder):
+            own = prepared.candidate.suites[suite]
+            for context in prepared.kept_stacks.with_todays_source(baseline, own):
                 return "the baseline's stack", context
         if against := prepared.references.against:
             return f"stack '{against.context.stack.name}'", against.context
@@ -130,7 +126,7 @@ class FindingJudge:
     def _forget(self, case: CaseState) -> None:
         """Each night finds more existing faults, so they cannot all be tried again for ever."""
         name = case.id.rpartition("[")[2].removesuffix("]")
-        for file in (self.prepared.candidate.kept / case.suite).glob("*.*"):
+        for file in (self.prepared.candidate.state / case.suite).glob("*.*"):
             if file.stem == name:
                 file.unlink()
 

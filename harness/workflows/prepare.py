@@ -9,9 +9,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.config.plan import Suite
+from harness.config.settings import Config
 from harness.gate import statistics
+from harness.kept.opening import SCRATCH, KeptStacks, open_baseline
+from harness.kept.store import Store
 from harness.results import records
 from harness.results.changes import stack_changes
+from harness.results.folder import CACHES
 from harness.results.records import StackRole
 from harness.runner.journal import Journal
 from harness.runner.nodes import Machine
@@ -28,13 +32,12 @@ from harness.stack.patches import half_applied
 from harness.stack.probing import Probe, probe
 from harness.stack.requirements import stage_packages
 from harness.stack.staging import requirements_of, stage
-from harness.stack.wheels import find_wheels, overlay, with_wheels
+from harness.stack.wheels import find_wheels, install_wheels, with_wheels
 from harness.util.background import in_background
 from harness.util.cache import cache_key
 from harness.util.errors import InputError, StackError, UnavailableError
 from harness.util.files import shown
 from harness.workflows.inputs import Criteria, Inputs, criteria_for
-from harness.workflows.kept import open_baseline
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +54,7 @@ class Prepared:
     candidate: WorkerContext
     """The stack under test."""
     references: References
+    kept_stacks: KeptStacks
 
 
 def prepare(
@@ -82,7 +86,7 @@ def prepare(
         folder=journal.folder,
         suites=_stage_suites(inputs, stack, found, journal, show),
         # What one stack passes, another may still fail.
-        kept=Path(
+        state=Path(
             request.kept or config.reports / "kept", found.fingerprint.backend, request.stack
         ),
         cache=config.cache,
@@ -90,32 +94,32 @@ def prepare(
         samplings={name: entry.sampling for name, entry in stored.items()},
         keeping=bool(quota and quota.keep and config.gate.keep_stack),
     )
-    references = References()
+    references, kept_stacks = References(), KeptStacks(config, inputs.environ, candidate)
     if baseline and stored:
         show("opening the baseline")
-        references = open_baseline(inputs, baseline, candidate, journal)
+        references = open_baseline(kept_stacks, baseline, journal)
     if request.against:
         reference = _start_reference(inputs, candidate, journal, machine, early.result())
         references = replace(references, against=Reference(reference))
         criteria = replace(criteria, gate=replace(criteria.gate, against=reference.fingerprint))
     if (request.against or references.kept_source) and (why := why_in_turn(found.fingerprint)):
         journal.add(records.Note(f"The two sides of a pair run one after the other: {why}."))
-    return Prepared(criteria, candidate, references)
+    return Prepared(criteria, candidate, references, kept_stacks)
 
 
 @contextmanager
-def scratch_for_wheels(run: Path) -> Iterator[None]:
-    """Clear the folder into which `prepare` installs wheels, before the run and after it."""
+def scratch_folders(config: Config, run: Path) -> Iterator[None]:
+    """Clear the folders in which `prepare` makes stacks ready, before the run and after it."""
 
-    def clear() -> None:
-        for name in (_WHEELS, _REFERENCE_WHEELS):
-            shutil.rmtree(run / name, ignore_errors=True)
+    def clear(*others: Path) -> None:
+        for folder in (run / _WHEELS, run / _REFERENCE_WHEELS, run / SCRATCH, *others):
+            shutil.rmtree(folder, ignore_errors=True)
 
     clear()
     try:
         yield
     finally:
-        clear()
+        clear(run / CACHES, Store(config.store, config.cache).bytecode_of(run.resolve()))
 
 
 def _start_candidate(inputs: Inputs, journal: Journal, machine: Machine) -> tuple[Stack, Probe]:
@@ -153,7 +157,7 @@ def _probe_with(
     """Lay any wheels over a stack, in the folder `scratch`, and probe it."""
     if not (wheels := find_wheels(list(map(Path, given)))):
         return stack, examine(stack)
-    found = examine(stack := overlay(stack, wheels, scratch))
+    found = examine(stack := install_wheels(stack, wheels, scratch / "packages"))
     return stack, replace(
         found, fingerprint=with_wheels(found.fingerprint, wheels, scratch, commit)
     )

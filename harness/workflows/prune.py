@@ -15,17 +15,17 @@ from harness.gate.baseline import Recording, all_baselines
 from harness.history.project import project_of
 from harness.history.store import ANY_PURPOSE, MERGED, History, PastRun, Query
 from harness.jenkins import wheels
+from harness.kept.location import store_holding, store_of
+from harness.kept.store import Claim, Pruned
 from harness.results import bisection
 from harness.results.folder import JOURNAL, RunFolder
 from harness.results.run import Series
-from harness.stack.store import Claim, Pruned
 from harness.tickets import ledger
 from harness.util.errors import InputError
 from harness.util.files import read_text, writing
 from harness.util.git import checkout_of, git
 from harness.util.times import utc
 from harness.util.validation import read_stored
-from harness.workflows.kept import store_holding, store_of
 
 RUN_DAYS = 400
 """A year of history, and a month to spare."""

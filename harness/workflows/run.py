@@ -29,8 +29,7 @@ from harness.util.text import printable
 from harness.workflows.assess import assess
 from harness.workflows.execute import execute
 from harness.workflows.inputs import Criteria, Inputs, criteria_from_journal, stored_inputs
-from harness.workflows.kept import scratch_for_kept
-from harness.workflows.prepare import prepare, scratch_for_wheels
+from harness.workflows.prepare import prepare, scratch_folders
 from harness.workflows.publish import publish
 from harness.workflows.record import record
 from harness.workflows.time_left import Standing
@@ -48,8 +47,7 @@ def run_here(inputs: Inputs, journal: Journal, machine: Machine) -> Run:
     with interruptible(alarm=limit.alarm() if limit else None) as ignore_signals:
         try:
             with (
-                scratch_for_wheels(journal.folder),
-                scratch_for_kept(inputs.config, journal.folder),
+                scratch_folders(inputs.config, journal.folder),
                 _progress_of(inputs, journal) as show,
             ):
                 prepared = prepare(inputs, journal, machine, show)

@@ -3,7 +3,7 @@
 import pytest
 
 from harness.analysis.causes import find_causes
-from tests.gate.test_kept_stacks import lab  # noqa: F401
+from tests.kept.test_kept_stacks import lab  # noqa: F401
 
 SEARCH = """
     import os, pathlib, pytest

@@ -1,1 +1,0 @@
-"""The versions that `harness bisect` searches, and the building of a stack for each."""

@@ -1,0 +1,1 @@
+"""`harness bisect`. Start at search.py, which judges versions with steps.py."""

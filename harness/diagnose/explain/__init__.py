@@ -1,0 +1,1 @@
+"""`harness explain`. Start at faults.py, which gives each fault an Inquiry."""
