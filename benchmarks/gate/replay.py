@@ -1,7 +1,9 @@
 """Replays recorded timings through the stored gate: python -m benchmarks.gate.replay [RUN...]
 
 recorded.json holds real samples of unchanged kernels, from different hours. Each hour's serve as
-the baseline for every other's. Given runs' folders, it first writes that file from them.
+the baseline for every other's. The gate's constants were tuned on those. held-out.json has other
+kernels from other hours, and must never be used for tuning: --held-out replays it. Given runs'
+folders, it first writes the file from them.
 """
 
 import argparse
@@ -21,13 +23,14 @@ from harness.gate.stored import judge_stored
 from harness.results.run import Sample
 from harness.runner.journal import read_state
 
-FILE = Path(__file__).with_name("recorded.json")
+TUNED_ON = Path(__file__).with_name("recorded.json")
+HELD_OUT = Path(__file__).with_name("held-out.json")
 MIN_BASELINE = 6
 
 Comparison = tuple[list[Sample], list[Sample], list[float]]
 
 
-def write(runs: list[Path]) -> None:
+def write(runs: list[Path], file: Path) -> None:
     lines = []
     for state, _ in map(read_state, runs):
         for name, evidence in state.evidence.items():
@@ -39,12 +42,12 @@ def write(runs: list[Path]) -> None:
                 "samples": [[float(f"{value:.4g}") for value in row] for row in rows],
             }
             lines.append(json.dumps(line, separators=(",", ":")))
-    FILE.write_text("[\n" + ",\n".join(lines) + "\n]\n")
+    file.write_text("[\n" + ",\n".join(lines) + "\n]\n")
 
 
-def comparisons() -> Iterator[Comparison]:
+def comparisons(file: Path) -> Iterator[Comparison]:
     """A baseline, later or earlier samples of the same kernel, and the baseline's weights."""
-    for old, new in itertools.permutations(json.loads(FILE.read_text()), 2):
+    for old, new in itertools.permutations(json.loads(file.read_text()), 2):
         if old["kernel"] == new["kernel"] and len(old["samples"]) >= MIN_BASELINE:
             before, after = (
                 [
@@ -56,10 +59,10 @@ def comparisons() -> Iterator[Comparison]:
             yield before, after, old["weights"]
 
 
-def verdicts(factor: float, *, fitted: bool) -> Counter[str]:
+def verdicts(factor: float, *, fitted: bool, file: Path = TUNED_ON) -> Counter[str]:
     """With the new samples slowed by `factor`. Unless `fitted`, they are judged as a GPU's are."""
     found: Counter[str] = Counter()
-    for old, new, weights in comparisons():
+    for old, new, weights in comparisons(file):
         past = one_sitting(old, weights if fitted else [])
         slowed = [replace(sample, seconds=sample.seconds * factor) for sample in new]
         for look in [*(look for look in LOOKS if look < len(new)), len(new)]:
@@ -70,11 +73,11 @@ def verdicts(factor: float, *, fitted: bool) -> Counter[str]:
     return found
 
 
-def bias(*, fitted: bool) -> tuple[float, float]:
+def bias(file: Path, *, fitted: bool) -> tuple[float, float]:
     """The standard deviation of what sampling does not explain of the gap between two hours, and
     the variance of one hour's share of that over the between-process variance."""
     excess, spreads = [], []
-    for old, new, weights in comparisons():
+    for old, new, weights in comparisons(file):
         sides = [[math.log(sample.seconds) for sample in side] for side in (old, new)]
         if fitted:
             sides = [log_times(Calm(old, weights).select(side), weights) for side in (old, new)]
@@ -88,15 +91,18 @@ def bias(*, fitted: bool) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="*", type=Path, metavar="RUN")
-    if runs := parser.parse_args().runs:
-        write(runs)
+    parser.add_argument("--held-out", action="store_true")
+    arguments = parser.parse_args()
+    file = HELD_OUT if arguments.held_out else TUNED_ON
+    if arguments.runs:
+        write(arguments.runs, file)
     for fitted in (True, False):
         print(
             "With the fit" if fitted else "Without",
-            "{:.1%} of bias, {:.2f} of the variance".format(*bias(fitted=fitted)),
+            "{:.1%} of bias, {:.2f} of the variance".format(*bias(file, fitted=fitted)),
         )
-        for factor in (1.0, 1.0501, 1.1):
-            print(f"  {factor - 1:+.0%}: {dict(verdicts(factor, fitted=fitted))}")
+        for factor in (1.0, 1.0501, 1.1, 1.5):
+            print(f"  {factor - 1:+.0%}: {dict(verdicts(factor, fitted=fitted, file=file))}")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
+from harness.analysis.diff import ABSENT, UNTRIED, Diff
 from harness.analysis.fairness import unfairness
 from harness.analysis.result_sets import BenchmarkTimes, ResultSet, without_size
 from harness.gate.comparisons import Limits
@@ -12,7 +13,6 @@ from harness.gate.past import one_sitting
 from harness.gate.rules import Gate
 from harness.gate.statistics import LOOKS, result_of, typical
 from harness.results.run import FAILING, Benchmark, Verdict
-from harness.shared.ids import own_or_enclosing
 from harness.util.formatting import count
 
 _GOOD = ("passed", "flaky")
@@ -77,13 +77,14 @@ def compare(a: ResultSet, b: ResultSet, gate: Gate) -> Comparison:
     same_machine = (a.stack.backend, a.stack.hardware) == (b.stack.backend, b.stack.hardware)
     found = Comparison(a, b, same_machine and not resized, list(unfairness(a, b)))
     old, new = (
-        {without_size(t.id, t.size * resized): t for t in side.timings.values()} for side in (a, b)
+        {without_size(t.id, t.size if resized else ""): t for t in side.timings.values()}
+        for side in (a, b)
     )
     common = [
         n for n in old if n in new and (old[n].id == new[n].id or (old[n].work and new[n].work))
     ]
     for name in common:
-        benchmark = _benchmark(name, old[name], new[name], gate, len(common) * found.gated)
+        benchmark = _benchmark(name, old[name], new[name], gate, len(common) if found.gated else 0)
         found.undersampled += benchmark.low is None
         found.benchmarks.append(benchmark)
     found.timed_only = (
@@ -91,25 +92,23 @@ def compare(a: ResultSet, b: ResultSet, gate: Gate) -> Comparison:
         [timing.id for name, timing in new.items() if name not in common],
     )
     one, other = (
-        {without_size(name, side.size * resized): was for name, was in side.outcomes.items()}
+        {without_size(n, side.size if resized else ""): was for n, was in side.outcomes.items()}
         for side in (a, b)
     )
-    found.passed_only = _passed_only(one, other), _passed_only(other, one)
+    outcomes = Diff(one, other)
+    found.passed_only = _passed_only(outcomes), _passed_only(Diff(other, one))
     found.untried = [
         name
         for name, outcome in other.items()
-        if outcome in FAILING and one.get(name, "not-run") in ("skipped", "not-run")
+        if outcome in FAILING and one.get(name, ABSENT) in UNTRIED
     ]
     return found
 
 
-def _passed_only(here: dict[str, str], there: dict[str, str]) -> dict[str, str]:
-    found = {
-        name: own_or_enclosing(name, there) or "absent"
-        for name, outcome in here.items()
-        if outcome in _GOOD
-    }
-    return {name: outcome for name, outcome in found.items() if outcome not in _GOOD}
+def _passed_only(outcomes: Diff) -> dict[str, str]:
+    """The tests that passed only on the old side, each with its new outcome."""
+    passed = (name for name, outcome in outcomes.old.items() if outcome in _GOOD)
+    return {name: now for name in passed if (now := outcomes.now(name)) not in _GOOD}
 
 
 def _benchmark(
@@ -140,16 +139,16 @@ def _benchmark(
     )
     if min(len(before), len(after)) < LOOKS[0]:
         return found
-    if gated_count and before[0].sampling == after[0].sampling:
+    if gated_count and (before[0].method, old.cores) == (after[0].method, new.cores):
         past = one_sitting(before, old.weights)
         judged = Limits(gate.settings, found.threshold, gated_count).stored("sample", past, after)
         assert judged.result
         result, found = judged.result, replace(found, costs=judged.costs)
     else:
-        reason = "the two sides had different cores" * (old.cores != new.cores)
+        reason = "the two sides had different cores" if old.cores != new.cores else ""
         if before[0].method != after[0].method:
             reason = f"A was timed by the method '{before[0].method}', and B by '{after[0].method}'"
-        bounds = interval_between(times[0], times[1], gated_count or 1, before[0].method)
+        bounds = interval_between(times[0], times[1], gated_count or 1)
         result = result_of(bounds, "inconclusive", reason)
     return replace(
         found, verdict=result.verdict, reason=result.reason, low=result.low, high=result.high

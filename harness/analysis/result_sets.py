@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from harness.results.changes import stack_changes
 from harness.results.run import Pair, Positive, Run, Sample, load_run, process_seconds
 from harness.shared.fingerprint import Fingerprint
-from harness.shared.rounds import typical_round
 from harness.util.errors import InputError
 from harness.util.files import read_json
 from harness.util.validation import load_stored
@@ -169,7 +169,7 @@ def _from_document(document: _JsonFile, file: Path) -> ResultSet:
     for entry in document.benchmarks:
         # The harness's files list several processes. Any other file is one process, so one sample.
         several = entry.extra_info.get("process_seconds")
-        one = typical_round(data, "trimmed") if (data := entry.stats.data) else entry.stats.median
+        one = max(fmean(data), 1e-12) if (data := entry.stats.data) else entry.stats.median
         rows = [{"seconds": s, "host": 1.0} for s in (several if isinstance(several, list) else [])]
         samples = [load_stored(Sample, row, file, _FIX) for row in rows] or [Sample(one, 1.0)]
         side.timings[entry.fullname] = BenchmarkTimes(entry.fullname, samples, controlled=False)
@@ -188,7 +188,7 @@ def _merged(side: ResultSet, part: ResultSet, first: Path, file: Path) -> Result
         )
     for name, timing in part.timings.items():
         ours = side.timings.setdefault(name, timing)
-        alike = ours.samples[0].sampling == timing.samples[0].sampling
+        alike = (ours.samples[0].method, ours.cores) == (timing.samples[0].method, timing.cores)
         if ours is not timing and alike and ours.controlled == timing.controlled:
             ours.samples = [*ours.samples, *timing.samples]
     for name, outcome in part.outcomes.items():  # a test passes on a side if it never failed

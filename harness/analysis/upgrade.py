@@ -1,34 +1,32 @@
 """Sorts the new stack's outcomes by what the old stack made of the same tests."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from harness.analysis.causes import way_of_failing
-from harness.analysis.drivers import with_driver_changes
+from harness.analysis.diff import BROKEN, UNTRIED, Diff, diff
 from harness.analysis.inherited import with_inherited
 from harness.analysis.losses import find_losses, losses_since_base
 from harness.config.searches import Searches
-from harness.results.changes import stack_changes
+from harness.results.changes import driver_changes, stack_changes
 from harness.results.run import FAILING, Case, Run, Upgrade
 from harness.shared.ids import own_or_enclosing, within
 from harness.util.formatting import count
-
-_BROKEN = (*FAILING, "known-failure", "existing")
 
 
 def compare_with_old(run: Run, old: Run, searches: Searches) -> Run:
     """Fill in `run.upgrade`, the lost tests and the driver's changes, from the old stack's run."""
     old = replace(old, benchmarks=[])  # their verdicts were reached against some other reference
-    before: dict[str, str] = {case.id: case.outcome for case in old.cases}
-    before |= {case.id: "passed" for case in old.cases if case.waiting and case.waiting.passed}
-    before |= dict.fromkeys(old.clean_exits(), "passed")
-    before = {case.id: "passed" for case in run.cases if case.oracle} | before
+    # A case whose outputs were compared has just passed on the old stack.
+    compared = {case.id: "passed" for case in run.cases if case.oracle}
+    before = {**compared, **diff(old, run).old}
     cases = [_unexcused(case, before) if case.unreviewed else case for case in run.cases]
-    run = with_inherited(replace(run, cases=cases), old, searches, _BROKEN)
-    upgrade = _differences(run, old, before)
+    run = with_inherited(replace(run, cases=cases), old, searches, BROKEN)
+    found = replace(diff(old, run), old=before)
+    upgrade = _upgrade(run, old, found)
     benchmarks = [
         replace(benchmark, advisory=True, reason="the old stack cannot run it")
-        if benchmark.ratio is None
-        and own_or_enclosing(benchmark.id, before) in (*_BROKEN, "skipped")
+        if benchmark.ratio is None and found.was(benchmark.id) in (*BROKEN, "skipped")
         else benchmark
         for benchmark in run.benchmarks
     ]
@@ -36,42 +34,42 @@ def compare_with_old(run: Run, old: Run, searches: Searches) -> Run:
     lost = losses_since_base(run, old, searches) if recorded else find_losses(run, [old], searches)
     same = "The two stacks do not differ in anything that the harness can see."
     notes = run.notes if upgrade.changes else [*run.notes, same]
-    run = replace(run, upgrade=upgrade, benchmarks=benchmarks, lost=lost, notes=notes)
-    return with_driver_changes(run, old.stack, [old])
+    if drivers := driver_changes(old.stack, run.stack):
+        run = replace(run, driver_changes=drivers, new_faults=found.new_faults)
+    return replace(run, upgrade=upgrade, benchmarks=benchmarks, lost=lost, notes=notes)
 
 
 def _unexcused(case: Case, before: dict[str, str]) -> Case:
     """A bundled known failure excuses nothing that the old stack got right."""
-    inside = (outcome for name, outcome in before.items() if within(name, case.id))
-    if "passed" not in (inside if "::" not in case.id else [before.get(case.id)]):
+    if not _passes_within(case.id, before):
         return case
     note = f"The harness lists this fault ({case.note}). To accept it, use `harness known add`."
     return replace(case, outcome=way_of_failing(case.message), note=note)
 
 
-def _differences(run: Run, old: Run, before: dict[str, str]) -> Upgrade:
+def _passes_within(case_id: str, outcomes: Mapping[str, str]) -> list[str]:
+    """The test if it passed; or for a file or folder, its tests that did."""
+    names = [case_id] if "::" in case_id else [name for name in outcomes if within(name, case_id)]
+    return [name for name in names if outcomes.get(name) == "passed"]
+
+
+def _upgrade(run: Run, old: Run, found: Diff) -> Upgrade:
     unseen = _unseen_suites(run, old)
     failing = [case for case in run.cases if case.outcome in FAILING and not case.inherited]
-    untold = all(c.suite in unseen and before.get(c.id, "not-run") == "not-run" for c in failing)
+    untold = all(c.suite in unseen and found.old.get(c.id) in (None, "not-run") for c in failing)
     slower = any(b.verdict == "regression" and b.decides for b in run.benchmarks)
-    partial = bool(old.stopped or (failing and untold and not slower))
-    upgrade = Upgrade(old.stack, old.id, stack_changes(old.stack, run.stack), partial)
-    for case in run.cases:
-        was = own_or_enclosing(case.id, before)
-        if case.inherited:
-            upgrade.already_broken.append(case.id)
-        elif case.outcome in FAILING:
-            unknown = was in (None, "not-run", "skipped")
-            (upgrade.untried if unknown else upgrade.newly_broken).append(case.id)
-        elif case.outcome == "known-failure" and was == "passed":
-            upgrade.newly_known.append(case.id)
-        elif case.outcome == "known-failure" and "::" not in case.id:
-            passed = (name for name, outcome in before.items() if outcome == "passed")
-            upgrade.newly_known.extend(name for name in passed if within(name, case.id))
-        elif case.outcome == "passed" and was in _BROKEN:
-            upgrade.fixed.append(case.id)
-    upgrade.fixed.extend(name for name in run.clean_exits() if before.get(name) in _BROKEN)
-    return upgrade
+    known = (case.id for case in run.cases if case.outcome == "known-failure")
+    return Upgrade(
+        old.stack,
+        old.id,
+        stack_changes(old.stack, run.stack),
+        partial=bool(old.stopped or (failing and untold and not slower)),
+        newly_broken=[case.id for case in failing if found.was(case.id) not in UNTRIED],
+        untried=[case.id for case in failing if found.was(case.id) in UNTRIED],
+        already_broken=[case.id for case in run.cases if case.inherited],
+        newly_known=[name for case in known for name in _passes_within(case, found.old)],
+        fixed=found.changed(BROKEN, ["passed"]),
+    )
 
 
 def _unseen_suites(run: Run, old: Run) -> set[str]:
@@ -88,7 +86,9 @@ def upgrade_gaps(run: Run, old: Run) -> list[str]:
     doubts = []
     skipped = {case.id for case in run.cases if case.outcome == "skipped"}
     waiting = dict.fromkeys((c.id for c in old.cases if c.waiting and not c.waiting.date), True)
-    if old.request.role and (left := sum(bool(own_or_enclosing(n, waiting)) for n in skipped)):
+    if old.purpose == "old stack" and (
+        left := sum(bool(own_or_enclosing(n, waiting)) for n in skipped)
+    ):
         doubts.append(
             f"The old stack had no time for {count(left, 'test')} that the new one skips."
         )

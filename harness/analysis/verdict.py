@@ -29,7 +29,7 @@ def with_verdict(
     shared = sum(item.inherited for items in (run.cases, run.benchmarks) for item in items) - spared
     if shared and not run.upgrade:
         notes.append(f"The base run, {run.base}, has {count(shared, 'fault')} of these too.")
-    if run.request.role == "upgrade" and (not run.upgrade or run.upgrade.partial):
+    if run.purpose == "upgrade" and (not run.upgrade or run.upgrade.partial):
         faults, doubts = [], faults + doubts  # the old stack may have these faults too
     verdict: Verdict = "fail" if faults else "undecided" if doubts else "pass"
     return replace(run, verdict=verdict, reasons=faults + doubts, notes=notes)
@@ -91,7 +91,7 @@ def _doubts(run: Run) -> Iterator[str]:
 
 def _empty(run: Run) -> Iterator[str]:
     """A green run means that tests ran, so a suite or path with none leaves it undecided."""
-    if run.request.role == "old":  # the old stack's run skips the tests known to pass
+    if run.purpose == "old stack":  # it skips the tests known to pass
         return
     tests = [case for case in run.cases if case.id != exit_id(case.suite)]
     ran = [c for c in tests if c.outcome != "skipped" and not c.message.startswith(NEVER_RUN)]

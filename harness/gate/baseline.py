@@ -14,7 +14,6 @@ from harness.results.run import Benchmark, Run, Sample
 from harness.shared.apps import case_id
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.outputs import ExpectedResults
-from harness.shared.rounds import Sampling
 from harness.util.errors import InputError
 from harness.util.files import locked, write_text
 from harness.util.times import utc
@@ -70,9 +69,9 @@ class BaselineEntry:
     """The sittings of earlier recordings of the same stack and source, oldest first."""
 
     @property
-    def sampling(self) -> Sampling:
-        """How its samples were taken, and so how any that are compared with them must be."""
-        return self.samples[0].sampling
+    def cores(self) -> int:
+        """How many cores its samples were pinned to, or 0. New samples get the same."""
+        return self.samples[0].cores
 
 
 def entry_of(benchmark: Benchmark, run: Run) -> BaselineEntry:
@@ -183,8 +182,8 @@ def load_baseline(path: Path) -> Baseline | None:
         if any(len(sitting.samples) < MIN_PROCESSES for sitting in reference.earlier):
             raise InputError(f"{path} is damaged: {name} has a sitting of too few samples. {_FIX}")
         earlier = (sample for sitting in reference.earlier for sample in sitting.samples)
-        if len({sample.sampling for sample in (*reference.samples, *earlier)}) > 1:
-            raise InputError(f"{path} is damaged: {name} has samples of two methods. {_FIX}")
+        if len({sample.cores for sample in (*reference.samples, *earlier)}) > 1:
+            raise InputError(f"{path} is damaged: {name} has samples on unlike cores. {_FIX}")
     return baseline
 
 

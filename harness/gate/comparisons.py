@@ -18,6 +18,9 @@ from harness.util.formatting import change, interval
 THREADING_THRESHOLD = 0.25
 """The slowdown allowed on all cores, where timings are far noisier than on one. A loss of threading
 costs 50% or more on two cores."""
+GROSS_SLOWDOWN = 1.5
+"""More than a change of machine state or of method explains. Unchanged code was measured to drift
+by up to 17%, with a spread of up to 26%."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Judgement:
     total: TimingResult | None = None
     """Today's run time over the stored one, where it was held to that."""
     of_machine: bool = False
-    """It is about what lies outside the stack, whichever measure that takes."""
+    """It compares the kept stack with its own past, and so is about the driver or the machine."""
     past: Past | None = None
     """The stored timings that it rests on."""
 
@@ -47,7 +50,7 @@ class Judgement:
         return bool(self.result and self.result.passes)
 
     def because(self, reason: str, verdict: TimingVerdict | None = None) -> "Judgement":
-        """The same figures with another reason first, and perhaps another verdict."""
+        """A copy with `reason` put before its own, and with `verdict` if one is given."""
         if self.result is None:
             return self
         reason = "; ".join(filter(None, [reason, self.result.reason]))
@@ -78,14 +81,16 @@ class Limits:
         return Judgement(measure, result, self.wants_more(len(pairs), result), costs)
 
     def stored(self, measure: Measure, past: Past, new: Sequence[Sample]) -> Judgement:
-        """Samples against the stored ones. Only those taken in the same way count."""
-        sampling = past.samples[0].sampling
-        others = sum(sample.sampling != sampling for sample in new)
-        if not (new := [sample for sample in new if sample.sampling == sampling]):
+        """Samples against the stored ones. Only those on the same number of cores count."""
+        old = past.samples[0]
+        others = sum(sample.cores != old.cores for sample in new)
+        if not (new := [sample for sample in new if sample.cores == old.cores]):
             return Judgement(measure, None, others < LOOKS[1])
         timed = judge_stored(past, new, self.threshold, self.benchmarks)
         costs = []
-        if not past.paired:
+        if old.method != new[-1].method:
+            timed = _against_trimmed(timed)
+        elif not past.paired:
             slower, _ = machine_slower(past.samples, new)
             costs = stored_costs(past.samples, new, self.settings, self.benchmarks, slower)
         if measure == "kept-sample":  # its costs are the pair's to bound
@@ -117,6 +122,15 @@ class Limits:
             bounds, "regression" if proven else "inconclusive", reason, settled=proven
         )
         return Judgement("all-cores-pair", result, self.wants_more(len(pairs), result))
+
+
+def _against_trimmed(result: TimingResult) -> TimingResult:
+    """A mean is never under a trimmed mean, so a pass stands and only a gross slowdown is proof."""
+    why = "its baseline is from the first release, which timed in another way; record it again"
+    if result.passes or (result.verdict == "regression" and result.ratio > GROSS_SLOWDOWN):
+        return replace(result, reason=why)
+    settled = result.settled or result.low > 1
+    return replace(result, verdict="inconclusive", reason=why, settled=settled, needed=0)
 
 
 def _worst_of(result: TimingResult, costs: list[Cost]) -> TimingResult:

@@ -1,7 +1,7 @@
 """What the controls beside a benchmark say of the machine, and how that is taken out of its times.
 
-On one core of the CPU there are seven (worker/controlled.py), to which the benchmark is fitted.
-Elsewhere there are the host's speed and load, and the GPU's clock (worker/control.py).
+On one core of the CPU there are seven, to which the benchmark is fitted.
+Elsewhere there are the host's speed and load, and the GPU's clock. worker/controls.py times them.
 docs/measurements.md has the replays behind the constants.
 """
 

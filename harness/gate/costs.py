@@ -41,7 +41,7 @@ def stored_costs(
         before, after = ([v for s in side if (v := getattr(s, kind.field))] for side in (old, new))
         if min(len(before), len(after)) >= LOOKS[0]:
             excused = slower if kind.follows_machine else 0.0
-            change = interval_between(before, after, count, old[0].method)
+            change = interval_between(before, after, count)
             costs.append(_judge(kind, change, typical(before), settings, excused))
     return costs
 

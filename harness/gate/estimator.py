@@ -7,7 +7,6 @@ from statistics import fmean
 
 from harness.gate.statistics import MIN_SPREAD, STORED_LOOKS, Interval, quantile, tails, variance
 from harness.gate.variation import Variance, Variation, variation_of
-from harness.shared.rounds import Method
 
 RARER_ALARMS = 50
 """Against learnt variation, a false regression is this much rarer than the gate promises. Measuring
@@ -24,8 +23,8 @@ class Bias:
     """and a standard deviation that the difference of two sittings has besides."""
 
 
-ASSUMED: dict[Method, Bias] = {"mean": Bias(0.8), "trimmed": Bias(0.1)}
-"""benchmarks/gate/replay.py measures 0.8 on a shared CPU. The older method keeps its own."""
+WITHOUT_CONTROLS = Bias(0.8)
+"""benchmarks/gate/replay.py measures 0.8 on a shared CPU."""
 WITH_CONTROLS = Bias(0.05, 0.015)
 """What the fit to the controls leaves. In calm hours, one to two apart, 1% to 2% was measured."""
 
@@ -86,9 +85,7 @@ def _reach(doubt: Variance, tail: float) -> float:
     return quantile(tail, int(min(doubt.freedom + 1e-9, 1000))) * math.sqrt(doubt.value)
 
 
-def interval_between(
-    old: Sequence[float], new: Sequence[float], benchmarks: int, method: Method = "trimmed"
-) -> Interval:
+def interval_between(old: Sequence[float], new: Sequence[float], benchmarks: int) -> Interval:
     """The interval for new over old, for any figure of which each side has one sitting."""
     before = variation_of({"": [math.log(value) for value in old]})
-    return stored_interval(before, [math.log(value) for value in new], benchmarks, ASSUMED[method])
+    return stored_interval(before, [math.log(value) for value in new], benchmarks, WITHOUT_CONTROLS)

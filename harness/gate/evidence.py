@@ -54,14 +54,14 @@ class Evidence:
     @property
     def entries(self) -> list[dict[str, Any]]:
         """pytest-benchmark's entry from each unpaired process, or else from each paired one."""
-        unpaired = [timing for timing in self.timings if timing.sample.host]
+        unpaired = [timing for timing in self.timings if not timing.sample.is_paired]
         cores = self.timings[0].sample.cores if self.timings else 0
         return [t.entry for t in unpaired or self.timings if unpaired or t.sample.cores == cores]
 
     @property
     def blocks(self) -> list[list[float]]:
         """The blocks of rounds of all its samples, to fit the controls to."""
-        return [block for timing in self.timings if timing.sample.host for block in timing.blocks]
+        return [block for t in self.timings if not t.sample.is_paired for block in t.blocks]
 
     def can_measure(self, measure: Measure) -> bool:
         """Whether that measure's reference may still give a timing."""

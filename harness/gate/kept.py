@@ -91,7 +91,7 @@ def _machine(
         found = replace(found, wants_more=False)
     pairs = evidence.pairs.get("kept-pair", [])
     by_pairs = past.paired and len(samples) >= LOOKS[0] and not found.costs
-    if by_pairs and side_of(pairs, kept=True)[0].sampling == past.samples[0].sampling:
+    if by_pairs and pairs[0].cores == past.samples[0].cores:
         samples = side_of(pairs, kept=True)
         found = _unless_busy(limits.stored("kept-pair", past, samples), recorded, evidence, limits)
     if found.verdict == "regression":
@@ -136,13 +136,17 @@ def _unless_busy(found: Judgement, recorded: Past, evidence: Evidence, limits: L
 
 
 def wants_screen(recorded: Past, evidence: Evidence, threshold: float) -> bool:
-    """Whether its next pair should time the kept stack with the controls: until that looks well."""
+    """Whether a benchmark's next pair should also time the kept stack briefly with the controls.
+
+    Such a screen is a cheap check that the machine has not slowed down since the baseline. The
+    first pairs take one each, until one of them is within the threshold of the stored timings.
+    """
     slow = all(change > math.log1p(threshold) for change in _screened(recorded, evidence))
     return bool(recorded.weights) and slow and evidence.count("kept-pair") < LOOKS[0]
 
 
 def _screened(recorded: Past, evidence: Evidence) -> list[float]:
-    """The log of each screen's time over the record's, on a host of one speed."""
+    """The log of each screen's time over the stored time, with the host's speed taken out."""
     if recorded.fitted is None:
         return []
     logs = controls.log_times(recorded.calm.select(evidence.screens), recorded.weights)
@@ -165,6 +169,7 @@ def _looks_slower(recorded: Past, evidence: Evidence, limits: Limits) -> bool:
 def _proven_twice(
     found: Judgement, samples: Sequence[Sample], evidence: Evidence, limits: Limits
 ) -> Judgement:
+    """Uphold a regression outside the stack only if each half of the samples shows it alone."""
     assert found.past
     changes, size = list(evidence.outside_changes), len(samples) // PROOFS
     parts = [limits.stored(found.measure, found.past, p) for p in (samples[:size], samples[size:])]

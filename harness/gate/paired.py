@@ -54,11 +54,11 @@ def trimmed_ratio(rounds: Sequence[tuple[float, float]]) -> tuple[float, float]:
     """The trimmed mean of the rounds' ratios, and the standard error of its log."""
     logs = sorted(math.log(new / old) for new, old in rounds)
     cut = int(TRIM * len(logs))
-    kept = logs[cut : len(logs) - cut]
-    if len(kept) < 2:
-        return math.exp(kept[0]), 0.0
-    winsorized = [kept[0]] * cut + kept + [kept[-1]] * cut
-    return math.exp(fmean(kept)), stdev(winsorized) * math.sqrt(len(logs)) / len(kept)
+    middle = logs[cut : len(logs) - cut]
+    if len(middle) < 2:
+        return math.exp(middle[0]), 0.0
+    winsorized = [middle[0]] * cut + middle + [middle[-1]] * cut
+    return math.exp(fmean(middle)), stdev(winsorized) * math.sqrt(len(logs)) / len(middle)
 
 
 def mean_ratio(rounds: Sequence[tuple[float, float]]) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from harness.config.settings import GateConfig
 from harness.gate import past
 from harness.gate.advice import more_time
 from harness.gate.baseline import Baseline, BaselineEntry
-from harness.gate.comparisons import THREADING_THRESHOLD, Judgement, Limits
+from harness.gate.comparisons import GROSS_SLOWDOWN, THREADING_THRESHOLD, Judgement, Limits
 from harness.gate.controls import fit_weights, machine_slower
 from harness.gate.evidence import Evidence
 from harness.gate.kept import first_measure, judge_kept, wants_screen
@@ -24,10 +24,6 @@ from harness.shared.apps import is_ungated
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.ids import matches, within
 
-MAX_UNEXPLAINED = 1.5
-"""A pair cannot clear a benchmark that is this much slower than its baseline, beyond what the
-machine explains. Unchanged code was measured to drift by up to 17%, with a spread of up to 26%."""
-
 FACTORS: dict[Measure, str] = {
     "sample": "stored timings",
     "pair": "reference stack",
@@ -36,7 +32,7 @@ FACTORS: dict[Measure, str] = {
     "all-cores-pair": "all cores",
     "kept-sample": "outside the stack",
 }
-"""The name under which a benchmark's record lists each of its comparisons."""
+"""What each measure is evidence about. Reports and results.json name a comparison by this."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +111,7 @@ class Gate:
         elif self.uses_kept(name, evidence):
             found = replace(found, verdict="inconclusive", reason="no pair gave a timing")
         elif self.stored(name):
-            reason = "no process could time it in the way that its baseline did"
+            reason = "no process could time it on as many cores as its baseline had"
             found = replace(found, verdict="inconclusive", reason=reason)
         if evidence.kept and not self.uses_kept(name, evidence):
             why = evidence.untimed[first_measure(evidence)][-1][1]
@@ -176,7 +172,7 @@ class Gate:
 
     def _measured(self, name: str, evidence: Evidence) -> Benchmark:
         """Its record without a verdict."""
-        timings = sorted(evidence.timings, key=lambda timing: not timing.sample.host)
+        timings = sorted(evidence.timings, key=lambda timing: timing.sample.is_paired)
         own = [s.seconds for s in evidence.samples] or [e["seconds"] for e in evidence.entries]
         return replace(
             self._blank(name),
@@ -205,7 +201,7 @@ class Gate:
         yield from judged
         if not (self.all_cores and main) or any(j.verdict == "regression" for j in judged):
             return
-        pinned = evidence.count(main) >= LOOKS[0] or (entry and entry.sampling.cores)
+        pinned = evidence.count(main) >= LOOKS[0] or (entry and entry.cores)
         if pinned and (main != "pair" or evidence.can_measure("pair")):
             pairs = evidence.pairs
             yield limits.threading(pairs.get("all-cores-pair", []), pairs.get(main, []))
@@ -232,7 +228,7 @@ class Gate:
     def _unless_blind(
         self, paired: Judgement, stored: Judgement, name: str, evidence: Evidence
     ) -> Judgement:
-        """`paired`, which passes; or `stored`, if the pair cannot speak for the baseline.
+        """Return `paired`, which passes, unless it could miss a slowdown that `stored` shows.
 
         A pair cancels whatever both stacks share: the benchmark's source, its data, the driver,
         and every step that the reference has itself taken since the baseline.
@@ -251,7 +247,7 @@ class Gate:
             )
         slower, _ = machine_slower(entry.samples, evidence.samples)
         unexplained = math.log(stored.result.ratio) - slower
-        if stored.verdict == "regression" or unexplained > math.log(MAX_UNEXPLAINED):
+        if stored.verdict == "regression" or unexplained > math.log(GROSS_SLOWDOWN):
             return stored.because(
                 "it is as fast as the reference stack but not as its baseline, so the reference "
                 "has changed too, or something that both share",
@@ -329,7 +325,7 @@ def _factors(judged: list[Judgement], threshold: float) -> list[Cost]:
             j.result.ratio,
             j.result.low,
             j.result.high,
-            max(threshold, THREADING_THRESHOLD * (j.measure == "all-cores-pair")),
+            max(threshold, THREADING_THRESHOLD) if j.measure == "all-cores-pair" else threshold,
         )
         for j in judged
         if j.result

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from harness.gate import controls
-from harness.gate.estimator import ASSUMED, WITH_CONTROLS, stored_interval
+from harness.gate.estimator import WITH_CONTROLS, WITHOUT_CONTROLS, stored_interval
 from harness.gate.past import Past
 from harness.gate.statistics import (
     LOOKS,
@@ -60,7 +60,7 @@ class StoredComparison:
         elif past.fitted and self.is_fitted:
             change = estimate(past.fitted, self.logs, assumed=WITH_CONTROLS)
         else:
-            change = estimate(past.raw, self.logs, assumed=ASSUMED[self.samples[0].method])
+            change = estimate(past.raw, self.logs, assumed=WITHOUT_CONTROLS)
             return self._on_a_steady_host(change, count)
         if not self.is_fitted:
             return change
@@ -85,9 +85,9 @@ class StoredComparison:
             return [math.log(sample.seconds / sample.host**slope) for sample in samples]
 
         old = variation_of({sitting.run: logs(sitting.samples) for sitting in self.past.sittings})
-        assumed = ASSUMED[self.samples[0].method]
+        new = logs(self.samples)
         level = stored_interval(
-            old, logs(self.samples), self.benchmarks, assumed, count=count, leverage=leverage
+            old, new, self.benchmarks, WITHOUT_CONTROLS, count=count, leverage=leverage
         )
         if level.high - level.low >= plain.high - plain.low:
             return plain

@@ -74,11 +74,7 @@ def read_archive(reports: Path, query: Query, text: str, show: Callable[[str], N
     beside = [p.with_name("upgrades") for p in reports.parents if p.name == "branches"][:1]
     history, query = History(reports, *beside), replace(query, killed_too=True)
     routine = history.find(query)[::-1]
-    upgrades = [
-        past
-        for past in history.find(replace(query, purposes=["upgrade"]))
-        if past.head.request.role != "old"
-    ]
+    upgrades = history.find(replace(query, purposes=["upgrade"]))
 
     def summarise(index: Index, runs: list[PastRun]) -> list[RunSummary]:
         found = []

@@ -28,7 +28,7 @@ _URGENCY = ("regression", "inconclusive", "missing", "new", "improved", "pass")
 
 
 def verdict(run: Run) -> str:
-    word = DECISIONS[run.verdict] if run.request.role == "upgrade" else run.verdict
+    word = DECISIONS[run.verdict] if run.purpose == "upgrade" else run.verdict
     if run.request.compile_for and run.verdict == "pass":
         word = "compiled"
     return word.upper() + ", WAIVED" * bool(run.waiver)
@@ -61,7 +61,7 @@ def subject(run: Run) -> str:
     """What was run and on which backend, for a title."""
     targets = run.request.targets
     asked = " ".join(targets[:3]) + (f" and {len(targets) - 3:,} more" if len(targets) > 3 else "")
-    if run.request.role != "upgrade":
+    if run.purpose != "upgrade":
         return f"{asked or 'A run'} on {run.stack.backend}"
     old = f"run {run.upgrade.old_run}" if run.upgrade and run.request.recorded else "a run"
     old = f"'{run.request.against}'" if run.request.against else old

@@ -16,9 +16,8 @@ from harness.results.explanation import Explanation
 from harness.results.kept import KeptStack, NotKept
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.ids import exit_id, file_of, within
-from harness.shared.messages import Outcome
+from harness.shared.messages import Method, Outcome
 from harness.shared.outputs import ExpectedResults, Output
-from harness.shared.rounds import Method, Sampling
 from harness.util.errors import InputError
 from harness.util.files import write_text
 from harness.util.validation import check_format, load_stored, read_stored
@@ -31,7 +30,7 @@ _FIX = "Restore it, or write it anew with `harness run --resume`."
 Verdict = Literal["pass", "fail", "undecided"]
 TimingVerdict = Literal["pass", "improved", "regression", "inconclusive", "new", "missing"]
 
-Purpose = Literal["routine", "pull request", "experiment", "upgrade", "recording"]
+Purpose = Literal["routine", "pull request", "experiment", "upgrade", "old stack", "recording"]
 
 FAILING = frozenset({"failed", "crashed", "timeout"})
 FAILING_OR_FLAKY = FAILING | {"flaky"}
@@ -138,10 +137,6 @@ class Sample:
     controls: list[Positive] = field(default_factory=list)
     """The seconds of each control that was timed in turn with it. Empty if it had none, or if
     other processes competed for its core."""
-
-    @property
-    def sampling(self) -> Sampling:
-        return Sampling(self.method, self.cores)
 
 
 @dataclass(frozen=True)
@@ -470,10 +465,13 @@ class Run:
 
     @property
     def purpose(self) -> Purpose:
-        """Why it was run. An experiment is a run of a stack that flags made, as `--env` does."""
+        """Why it was run. An experiment is a run of a stack that flags made, as `--env` does.
+
+        `upgrade` is the run of the new stack, and `old stack` the one that it is held to.
+        """
         request = self.request
         if request.role:
-            return "upgrade"
+            return "old stack" if request.role == "old" else "upgrade"
         if request.pull_request or self.base:
             return "pull request"
         if request.recording:

@@ -66,7 +66,7 @@ class Pairing:
         folder = self._folder(f"kept-{number}")
         try:
             with ExitStack() as stack:
-                place = sample_placement(self.candidate.samplings[names[0]], self._slot)
+                place = sample_placement(self.candidate.stored_cores[names[0]], self._slot)
                 place = replace(place, server="reference")
                 reader = self._start_reference(folder, task, reference, place, stack)
                 code = self._follow(reader, lambda: False)

@@ -198,7 +198,7 @@ class RunState:
             self.ran[attempt.worker].append(case.id)
         if timing := attempt.timing:
             self.evidence[case.id].timings.append(timing)
-            if timing.sample.host:  # a paired worker has no control, and fewer cores
+            if not timing.sample.is_paired:
                 self.evidence[case.id].samples.append(sample_of(timing))
 
     def _withdraw_failures(self, worker: int, message: str) -> None:

@@ -16,7 +16,6 @@ from harness.runner.state import RunState
 from harness.runner.tasks import Task
 from harness.runner.worker import NO_PREALLOCATION, Placement, WorkerContext, WorkerSpec
 from harness.shared.ids import file_of, within
-from harness.shared.rounds import Sampling
 from harness.util.errors import StackError
 from harness.util.files import writing
 from harness.util.interrupts import TimeIsUp
@@ -147,7 +146,7 @@ class Supervisor:
         context = self._context
         listing = context.keeping and task.stage == Stage.FIRST
         return replace(
-            sample_placement(context.samplings.get(task.tests[-1], context.sampling), slot),
+            sample_placement(context.stored_cores.get(task.tests[-1], context.sample_cores), slot),
             list_loaded=listing,
             list_opened=listing,
             server=self.server_for(task) if task.stage == Stage.MEASURE else "",
@@ -242,10 +241,9 @@ class Supervisor:
         self._present_at_a_loss |= tests
 
 
-def sample_placement(sampling: Sampling, slot: Slot) -> Placement:
+def sample_placement(cores: int, slot: Slot) -> Placement:
     """How to start a worker that takes one sample. The first cores take most interrupts."""
-    cores = slot.node.cores()[-sampling.cores :] if sampling.cores else []
-    return Placement(cores, sampling.method, prefix=slot.prefix)
+    return Placement(slot.node.cores()[-cores:] if cores else [], prefix=slot.prefix)
 
 
 def _take(queue: list[Task], mask: dict[str, str], masks: Sequence[dict[str, str]]) -> Task | None:

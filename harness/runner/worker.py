@@ -42,7 +42,6 @@ from harness.shared.messages import (
     SessionEnded,
     WorkerTask,
 )
-from harness.shared.rounds import Method, Sampling
 from harness.stack import cards
 from harness.stack.decoding import decode
 from harness.stack.opening import Stack, boot_command, search_path
@@ -83,9 +82,10 @@ class WorkerContext:
     state: Path
     """Holds a folder for each suite, in which a search leaves its findings for the next run."""
     cache: Path
-    sampling: Sampling = field(default_factory=Sampling)
-    samplings: Mapping[str, Sampling] = field(default_factory=dict)
-    """For each benchmark that has stored timings, how those were taken, in place of `sampling`."""
+    sample_cores: int = 0
+    """How many cores an unpaired timing is pinned to, or 0 for no pinning."""
+    stored_cores: Mapping[str, int] = field(default_factory=dict)
+    """For each benchmark that has stored timings, their cores, in place of `sample_cores`."""
     keeping: bool = False
     """The stack is to be kept, so each benchmark's first worker lists all that it reads."""
     more_folders: tuple[Path, ...] = ()
@@ -114,7 +114,6 @@ class Placement:
 
     cores: list[int] = field(default_factory=list)
     """The cores that it starts on, which sizes its thread pools. Empty if it is not pinned."""
-    method: Method = "mean"
     paired: bool = False
     interleaved: bool = False
     list_loaded: bool = False
@@ -317,7 +316,6 @@ def _worker_task(spec: WorkerSpec, suite: Suite, cwd: Path, env: Mapping[str, st
         left_out=str(context.folder / LEFT_OUT) if request.role == "old" else "",
         gated=context.gated,
         cores=spec.place.cores,
-        method=spec.place.method,
         paired=spec.place.paired,
         interleaved=spec.place.interleaved,
         list_loaded=spec.place.list_loaded,

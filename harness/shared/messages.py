@@ -15,7 +15,6 @@ from dataclasses import dataclass, field, is_dataclass
 from typing import Any, Literal
 
 from harness.shared.fingerprint import Fingerprint
-from harness.shared.rounds import Method
 
 WORKER_PLUGIN = "harness-worker"
 """The name under which a worker registers with pytest."""
@@ -69,7 +68,6 @@ class WorkerTask:
     """Its timings will be stored in a baseline, or compared with one."""
     cores: list[int]
     """The cores that it starts on. Empty if it is not pinned."""
-    method: Method
     paired: bool
     interleaved: bool
     list_loaded: bool
@@ -90,6 +88,12 @@ class WorkerTask:
     """The fields of an AppTask, if it runs an application."""
 
 
+Method = Literal["trimmed", "mean"]
+"""How a process's time was worked out from its rounds. Workers take the mean, which misses no slow
+call. Files that name no method are from the first release, which left out the slowest tenth of the
+rounds and took the memory of the whole process."""
+
+
 @dataclass(frozen=True)
 class Measurement:
     """One process's figures for a benchmark, as in a Sample. Paired workers have no `host`."""
@@ -104,6 +108,10 @@ class Measurement:
     method: Method = "trimmed"
     cores: int = 0
     first_call_seconds: float | None = None
+
+    @property
+    def is_paired(self) -> bool:
+        return self.host is None
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,18 @@
 
 import codecs
 import errno
+import fcntl
 import hashlib
 import json
 import os
 import shutil
 import sys
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
-
-from filelock import FileLock, Timeout
+from typing import Any, BinaryIO
 
 from harness.util.errors import DiskFullError, InputError, UnavailableError
 
@@ -110,19 +110,34 @@ def require_space(path: Path) -> None:
 
 @contextmanager
 def locked(path: Path, seconds: float = LOCK_SECONDS) -> Iterator[None]:
-    """Lock a file against other processes. Raises UnavailableError after waiting `seconds`."""
-    path = path.resolve()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(path.with_name(f".{path.name}.lock")).acquire(timeout=seconds)
-    except Timeout:
-        raise UnavailableError(f"Another process holds {path}. Try again when it ends.") from None
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror}. Check its folder in harness.toml."
-        ) from error
-    with lock:
-        yield
+    """Lock a file against other processes. Raises UnavailableError after waiting `seconds`.
+
+    The lock is a hidden file beside it, which is removed afterwards: users commit these folders.
+    """
+    path, deadline = path.resolve(), time.monotonic() + seconds
+    lock = path.with_name(f".{path.name}.lock")
+    while True:
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            file = lock.open("ab")
+        with file:
+            if _acquire(file, lock):
+                try:
+                    yield
+                finally:
+                    lock.unlink(missing_ok=True)
+                return
+        if time.monotonic() >= deadline:
+            raise UnavailableError(f"Another process holds {path}. Try again when it ends.")
+        time.sleep(0.05)
+
+
+def _acquire(file: BinaryIO, lock: Path) -> bool:
+    """False if the lock is taken, or if its last holder removed the file after we opened it."""
+    with writing(lock), suppress(BlockingIOError, FileNotFoundError):
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return os.path.samestat(os.fstat(file.fileno()), lock.stat())
+    return False
 
 
 def located(given: str, folder: Path) -> Path:

@@ -6,19 +6,15 @@ import re
 from pathlib import Path
 from typing import Any
 
-from harness.shared.rounds import Method
-
 
 class PeakMemory:
     """Create it before the test's fixtures are set up."""
 
-    def __init__(self, method: Method) -> None:
-        self._added_only = method == "mean"
-        self._before = self._earlier_peak = 0
+    def __init__(self) -> None:
+        self._earlier_peak = 0
         self._earlier_programs: list[Any] = []
-        if self._added_only:
-            _trim_heap()
-            self._before = _status().get("RssAnon", 0)
+        _trim_heap()
+        self._before = _status().get("RssAnon", 0)
 
     def before_first_call(self, device: Any) -> None:
         if device.platform != "cpu":
@@ -28,12 +24,11 @@ class PeakMemory:
 
     def needs_own_call(self, device: Any) -> bool:
         """Over many calls, malloc hoards freed buffers, which would count as the benchmark's."""
-        return self._added_only and bool(device.platform == "cpu")
+        return bool(device.platform == "cpu")
 
     def reset(self) -> None:
         """Forget the host's peak so far, such as the compiler's."""
-        if self._added_only:
-            _trim_heap()
+        _trim_heap()
         with contextlib.suppress(OSError):
             Path("/proc/self/clear_refs").write_text("5")
 
@@ -46,7 +41,7 @@ class PeakMemory:
             peak = _device_peak(device)
             return peak if peak != self._earlier_peak else None
         status = _status()
-        if not (self._added_only and "RssAnon" in status):
+        if "RssAnon" not in status:
             return status.get("VmHWM")
         # The libraries' pages, and what importing them allocated, are the runtime's own size.
         return max(status["VmHWM"] - status["RssFile"] - self._before, 1)

@@ -11,11 +11,9 @@ import pytest
 
 from harness.shared.apps import RETURNED
 from harness.shared.messages import Measurement, Timing, WorkerTask
-from harness.shared.rounds import typical_round
 from harness.worker import returned, stopwatch
 from harness.worker.clocks import ClockReader
-from harness.worker.control import Control
-from harness.worker.controlled import Block, time_with_controls
+from harness.worker.controls import Block, Control, time_with_controls
 from harness.worker.device import backend_here
 from harness.worker.interleaving import RoundServer
 from harness.worker.memory import PeakMemory
@@ -37,13 +35,13 @@ class Meter:
         self._task = task
         self._on_cpu = on_cpu = backend_here(task.backend).on_cpu
         self._server = RoundServer(folder, on_cpu=on_cpu) if task.interleaved else None
-        self._controlled = on_cpu and task.method == "mean" and len(task.cores) == 1
+        self._controlled = on_cpu and len(task.cores) == 1
         self._case_id = self._returned = ""
         self._control: Control | None = None
         self._rounds: list[float] = []
         self._blocks: list[Block] = []
         self._clock: tuple[float | None, bool] = None, False
-        self.memory = PeakMemory("trimmed")
+        self.memory = PeakMemory()
 
     @property
     def interleaved(self) -> bool:
@@ -64,7 +62,7 @@ class Meter:
     def begin(self, case_id: str) -> None:
         """Call it before a benchmark's fixtures are set up."""
         self._case_id, self._rounds, self._blocks = case_id, [], []
-        self.memory = PeakMemory(self._task.method)
+        self.memory = PeakMemory()
 
     def begin_call(self) -> None:
         # A pair needs no control: its two workers see the same machine.
@@ -95,9 +93,7 @@ class Meter:
     def take_turn(self, all_rounds: Callable[[], list[float]]) -> None:
         """In a pair, run a benchmark's own fixed rounds when it is this worker's turn."""
         if self._server:
-            self._rounds = self._server.serve_once(
-                self._case_id, lambda: typical_round(all_rounds(), self._task.method)
-            )
+            self._rounds = self._server.serve_once(self._case_id, lambda: _mean(all_rounds()))
 
     @contextmanager
     def reading_clock(self, call: Call | None = None) -> Iterator[None]:
@@ -117,7 +113,7 @@ class Meter:
         """The benchmark's figures, given pytest-benchmark's own record of it."""
         task, rounds = self._task, self._rounds or list(stats.stats.data)
         cores = len(task.cores) if self._on_cpu else 0
-        sample = Measurement(typical_round(rounds, task.method), method=task.method, cores=cores)
+        sample = Measurement(_mean(rounds), method="mean", cores=cores)
         for key, kind in _COSTS.items():
             if type(stats.extra_info.get(key)) is kind:
                 sample = replace(sample, **{key: stats.extra_info[key]})
@@ -129,6 +125,11 @@ class Meter:
         entry.update(iterations=stats.iterations, seconds=sample.seconds)
         entry["rounds"] = rounds[:: math.ceil(len(rounds) / MAX_ROUNDS)]
         return Timing(sample, entry, blocks=self._blocks, returned=self._returned)
+
+
+def _mean(rounds: list[float]) -> float:
+    """A median or a minimum would miss a slowdown that hits only some calls."""
+    return max(sum(rounds) / len(rounds), 1e-12)
 
 
 METER = pytest.StashKey[Meter]()

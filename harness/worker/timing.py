@@ -74,7 +74,7 @@ class JaxBenchmark:
 
         device = jax.local_devices()[0]
         meter = self._meter
-        memory = meter.memory if meter else PeakMemory("trimmed")
+        memory = meter.memory if meter else PeakMemory()
         memory.before_first_call(device)
         compiles = _compile_log()
         compile_seconds = compiles.seconds

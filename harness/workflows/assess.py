@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from harness.analysis.drivers import with_driver_changes
+from harness.analysis.diff import diff
 from harness.analysis.inherited import with_inherited
 from harness.analysis.known import KnownFailures
 from harness.analysis.losses import find_losses, losses_since_base
 from harness.analysis.mismatch import bound_for
 from harness.analysis.upgrade import compare_with_old, upgrade_gaps
 from harness.analysis.verdict import with_verdict
+from harness.config.searches import Searches
 from harness.config.settings import Config
 from harness.gate.advice import OVERLOADED
 from harness.gate.baseline import baseline_path
@@ -18,16 +19,17 @@ from harness.gate.evidence import Evidence
 from harness.gate.rules import Gate
 from harness.history.lost_tests import unaccepted
 from harness.history.store import ANY_PURPOSE, History, PastRun, Query, earlier_than
-from harness.results.changes import stack_changes
-from harness.results.run import Run
+from harness.results.changes import driver_changes, stack_changes
+from harness.results.run import FAILING, Run
 from harness.shared import captures
 from harness.shared.ids import Scopes
 from harness.util.files import shown
 from harness.util.formatting import count
+from harness.util.text import first_lines
 from harness.workflows.inputs import Criteria, Inputs
 from harness.workflows.record import Unassessed
 
-MAX_NOT_REPLAYED = 5
+MAX_NAMED = 5
 MAX_EARLIER_RUNS = 10
 """How far back a test's last pass is looked for, past runs that did not reach it."""
 
@@ -41,9 +43,9 @@ def assess(unassessed: Unassessed, inputs: Inputs, criteria: Criteria, folder: P
     if inputs.old:
         run = compare_with_old(run, inputs.old, inputs.config.searches)
         gaps += upgrade_gaps(run, inputs.old)
-    elif run.request.role == "upgrade" and not run.stopped:
+    elif run.purpose == "upgrade" and not run.stopped:
         gaps.append("The old stack has not run yet. Go on with `harness run --resume`.")
-    elif not run.request.role and run.stack.python:  # no upgrade, and the stack could be read
+    elif run.purpose not in ("upgrade", "old stack") and run.stack.python:  # it could be probed
         run = _compared_with_earlier(run, inputs, criteria, folder)
     lost = unaccepted(
         run.lost, criteria.accepted_losses, candidate=run.purpose in ("pull request", "upgrade")
@@ -109,8 +111,8 @@ def _not_replayed(run: Run) -> Iterator[str]:
     skipped = [
         c for c in run.cases if c.outcome == "skipped" and f"{captures.INDEX}::program[" in c.id
     ]
-    yield from (f"{case.id}: {case.message}" for case in skipped[:MAX_NOT_REPLAYED])
-    if more := len(skipped[MAX_NOT_REPLAYED:]):
+    yield from (f"{case.id}: {case.message}" for case in skipped[:MAX_NAMED])
+    if more := len(skipped[MAX_NAMED:]):
         yield f"{count(more, 'more captured program')} could not be replayed."
 
 
@@ -181,17 +183,35 @@ def _compared_with_earlier(run: Run, inputs: Inputs, criteria: Criteria, folder:
         run = replace(run, lost=[latest[name] for name in sorted(latest)])
     # Each tier reports a change once, so that its own new failures are laid to it.
     if previous := _previous(series, run) or _previous(store.find(same_stack), run):
-        before = previous.head.stack
-        run = replace(
-            run, previous=previous.head.id, previous_changes=stack_changes(before, run.stack)
-        )
-        run = with_driver_changes(run, before, (whole for _, whole in store.load([previous])))
+        run = _since_previous(run, previous, store, searches)
     elif baseline and baseline.recordings:
         newest = max(baseline.recordings.values(), key=lambda recording: recording.date)
-        run = with_driver_changes(run, newest.stack, [])
+        if drivers := driver_changes(newest.stack, run.stack):
+            run = replace(run, driver_changes=drivers, new_faults=diff(None, run).new_faults)
     damaged = [path.name for path in store.damaged if path not in unreadable]
     notes = [f"The earlier run {name} is damaged, and was passed over." for name in damaged]
     return replace(run, notes=[*run.notes, *notes])
+
+
+def _since_previous(run: Run, previous: PastRun, store: History, searches: Searches) -> Run:
+    """Add what changed in the stack, the faults that came with a new driver, and a note on the
+    tests that have stopped failing for no visible reason."""
+    old = previous.head
+    run = replace(run, previous=old.id, previous_changes=stack_changes(old.stack, run.stack))
+    drivers = driver_changes(old.stack, run.stack)
+    if not drivers and (run.previous_changes or old.verdict != "fail"):
+        return run
+    found = diff(next((whole for _, whole in store.load([previous])), None), run)
+    if drivers:
+        return replace(run, driver_changes=drivers, new_faults=found.new_faults)
+    if mended := [n for n in found.changed(FAILING, ["passed"]) if not searches.is_random(n)]:
+        note = (
+            f"{count(len(mended), 'test')} failed in {old.id} and passed now, on the same stack. "
+            "Unless the source or data was edited, the fault comes and goes: "
+            f"{', '.join(first_lines(mended, MAX_NAMED, 'and {} more'))}"
+        )
+        return replace(run, notes=[*run.notes, note])
+    return run
 
 
 def _previous(runs: list[PastRun], run: Run) -> PastRun | None:

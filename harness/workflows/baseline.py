@@ -178,7 +178,7 @@ def _is_another_sitting(
 
     def subject(entry: BaselineEntry, kept: KeptStack | None) -> object:
         stack = kept and (sorted(kept.trees), kept.outside)
-        return entry.sources, entry.size, entry.sampling, stack
+        return entry.sources, entry.size, entry.cores, entry.samples[0].method, stack
 
     before = old.recordings[entry.recording]
     if subject(entry, before.kept) != subject(new, recording.kept):

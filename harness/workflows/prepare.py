@@ -24,7 +24,6 @@ from harness.runner.references import Reference, References
 from harness.runner.worker import WorkerContext
 from harness.shared.digests import file_digest
 from harness.shared.fingerprint import Fingerprint
-from harness.shared.rounds import Sampling
 from harness.stack.cards import for_card
 from harness.stack.diagnosis import mismatches, require_started
 from harness.stack.opening import Stack, is_the_hosts, open_stack
@@ -90,8 +89,8 @@ def prepare(
             request.kept or config.reports / "kept", found.fingerprint.backend, request.stack
         ),
         cache=config.cache,
-        sampling=Sampling(cores=pinned),
-        samplings={name: entry.sampling for name, entry in stored.items()},
+        sample_cores=pinned,
+        stored_cores={name: entry.cores for name, entry in stored.items()},
         keeping=bool(quota and quota.keep and config.gate.keep_stack),
     )
     references, kept_stacks = References(), KeptStacks(config, inputs.environ, candidate)

@@ -74,7 +74,7 @@ def plan_pruning(top: Path, config: Config, run_days: int) -> Pruning:
                 plan.spared[past.folder] = "it is another project's"
             elif past.head.id in recordings:
                 plan.spared[past.folder] = "a baseline names it"
-            elif past.head.purpose == "upgrade":
+            elif past.head.purpose in ("upgrade", "old stack"):
                 plan.spared[past.folder] = "it is an upgrade's sign-off"
             elif why := needed.get(past.folder) or _foreign(RunFolder(past.folder).foreign()):
                 plan.spared[past.folder] = why

@@ -36,7 +36,7 @@ def complete_upgrade(run: Run, folder: Path, limit: TimeLimit | None = None) -> 
 
     If a search has measured costs on both, the new run first goes on to compare them.
     """
-    if run.request.role != "upgrade" or run.against is None or run.stopped:
+    if run.purpose != "upgrade" or run.against is None or run.stopped:
         return run
     inputs, started = stored_inputs(run.request), time.monotonic()
     left = max(limit.left(len(run.cases)), 1) if limit else None

@@ -143,3 +143,11 @@ def test_only_passing_tests_count_towards_coverage(real):
     done = real.run("test_a.py")
     assert (done.run.primitives["sin"], done.run.primitives["cos"]) == (["float16"], [])
     assert done.run.primitives["cholesky"] == []
+
+
+def test_a_test_that_stops_failing_on_the_same_stack_is_mentioned(project):
+    project.write("test_a.py", "import os\ndef test_a(): assert os.environ['OK']")
+    assert project.run("test_a.py", OK="").code == 1
+    done = project.run("test_a.py", OK="1")
+    assert done.code == 0 and "1 test failed in 1 and passed now, on the same stack" in done.out
+    assert "passed now" not in project.run("test_a.py", OK="1").out

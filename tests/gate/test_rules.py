@@ -17,12 +17,11 @@ from harness.gate.stored import judge_stored
 from harness.results.run import Pair, Sample
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.messages import Measurement
-from harness.shared.rounds import typical_round
 
 
 def steady(seconds, count=10, **control):
     wobble = [1 + 0.002 * (-1) ** n for n in range(count)]
-    return [Sample(seconds * w, **{"host": w, **control}) for w in wobble]
+    return [Sample(seconds * w, **{"host": w, "method": "mean", **control}) for w in wobble]
 
 
 def paired_evidence(pairs, **more):
@@ -71,7 +70,7 @@ def test_a_speed_up_that_the_host_may_have_given_earns_no_pass():
         return judge_stored(one_sitting(samples[:10]), samples[10:], 0.05, 5)
 
     assert judged(hosts).verdict == "inconclusive" and "may be" in judged(hosts).reason
-    assert judged([1.0] * 13).verdict == "improved"
+    assert judged([1.0] * 13).passes
 
 
 @pytest.mark.parametrize("seconds", [1.0, 0.8])
@@ -142,17 +141,6 @@ def test_a_timing_that_cannot_be_settled_says_why(ratios, queue, words):
     assert words in gate_with(None, Fingerprint()).benchmark("b", paired_evidence(pairs), 1).reason
 
 
-def test_compile_time_is_judged_with_the_variance_of_its_own_method():
-    def verdict(method):
-        old, new = (
-            [Sample(1, 1, compile_seconds=s * (1.1, 0.9)[n % 2], method=method) for n in range(10)]
-            for s in (2.0, 2.7)
-        )
-        return gate_with(old).benchmark("a/b", Evidence(new), 1).verdict
-
-    assert (verdict("trimmed"), verdict("mean")) == ("regression", "inconclusive")
-
-
 def test_a_decided_benchmark_is_not_measured_again():
     gate = gate_with(None, Fingerprint())
     steps = [
@@ -218,13 +206,21 @@ def test_one_slow_call_in_ten_counts_in_full():
     even = replace(pair, seconds=1.0, error=0.0)
     verdicts = [judge_paired([paused] + [even] * n, 0.05, 1).verdict for n in (2, 3)]
     assert verdicts == ["inconclusive", "pass"]
-    times = [new for new, _ in rounds]
-    assert (typical_round(times, "mean"), typical_round(times, "trimmed")) == (1.2, 1.0)
 
 
-def test_samples_are_compared_only_with_those_of_the_same_method():
-    gate = gate_with(steady(1.0))
-    found = gate.benchmark("a/b", Evidence(steady(1.0, method="mean")), 1)
+@pytest.mark.parametrize(
+    ("seconds", "verdict"), [(1.0, "pass"), (1.2, "inconclusive"), (2.0, "regression")]
+)
+def test_a_first_release_baseline_catches_a_gross_slowdown_and_asks_for_another(seconds, verdict):
+    gate = gate_with(steady(1.0, method="trimmed", peak_bytes=1 << 30))
+    evidence = Evidence(steady(seconds, 3, peak_bytes=1 << 20))
+    found = gate.benchmark("a/b", evidence, 1)
+    assert (found.verdict, found.costs) == (verdict, []) and "record it again" in found.reason
+    assert gate.next_measure("a/b", evidence, 1) is None
+
+
+def test_samples_are_compared_only_with_those_on_as_many_cores():
+    found = gate_with(steady(1.0)).benchmark("a/b", Evidence(steady(1.0, cores=1)), 1)
     assert found.verdict == "inconclusive" and found.ratio is None
 
 

@@ -20,6 +20,8 @@ from harness.results.run import Pair, Sample
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.messages import Measurement
 
+WEIGHTS = [1 / 7] * 7
+
 
 class Machine:
     """Each process has its own offset. Rounds have skewed noise and outliers, and all drifts."""
@@ -52,18 +54,32 @@ class Machine:
         return summarise_pair(rounds, Measurement(1.0), Measurement(1.0), 1, live=True, fresh=True)
 
     def session(self, scale):
-        """Unpaired processes, which share a bias. One in thirty is far slower.
+        """Unpaired processes as on a GPU. One in thirty is far slower.
 
-        The host's speed changes between sessions and processes, and the control sees it dimly.
+        They share a bias as large as was measured on a shared CPU. The host's speed changes between
+        sessions and processes, and the one control sees it dimly.
         """
         shared = self.rng.gauss(0, self.host_spread)
-        bias = self.rng.gauss(0, self.spread * math.sqrt(0.1))
+        bias = self.rng.gauss(0, self.spread * math.sqrt(0.8))
         while True:
             skewed = self.rng.gammavariate(4, self.spread / 2)
             outlier = 4 * self.spread * (self.rng.random() < 1 / 30)
             host = shared + self.rng.gauss(0, self.host_spread)
             seen = math.exp(host + self.rng.gauss(0, self.host_spread / 3))
-            yield Sample(scale * math.exp(bias + skewed + outlier + 0.7 * host), host=seen)
+            seconds = scale * math.exp(bias + skewed + outlier + 0.7 * host)
+            yield Sample(seconds, host=seen, method="mean")
+
+    def pinned_session(self, scale):
+        """Unpaired processes on one core, whose speed swings by 5% and is seen by the controls.
+
+        The fit leaves a bias of 1% in each session.
+        """
+        shared, bias = self.rng.gauss(0, 0.02), self.rng.gauss(0, 0.01)
+        while True:
+            host = shared + self.rng.gauss(0, 0.05)
+            controls = [math.exp(host + self.rng.gauss(0, 0.005)) for _ in WEIGHTS]
+            seconds = scale * math.exp(bias + host + self.rng.gammavariate(4, self.spread / 2))
+            yield Sample(seconds, math.exp(host), method="mean", cores=1, controls=controls)
 
 
 @functools.cache
@@ -79,9 +95,11 @@ def verdict(machine, method, factor, benchmarks, most):
         gate = Gate(GateConfig(), None, Fingerprint())
         found, draw = evidence.pairs["pair"], lambda: machine.pair(factor)
     else:
-        old, new = machine.session(1.0), machine.session(factor)
-        reference = BaselineEntry("r", [next(old) for _ in range(10)])
-        gate = Gate(GateConfig(), Baseline(1, {}, {"b": reference}))
+        session = machine.pinned_session if method == "pinned" else machine.session
+        old, new = session(1.0), session(factor)
+        weights = WEIGHTS if method == "pinned" else []
+        reference = BaselineEntry("r", [next(old) for _ in range(10)], weights=weights)
+        gate = Gate(GateConfig(), Baseline(3, {}, {"b": reference}))
         found, draw = evidence.samples, lambda: next(new)
     for look in (look for look in LOOKS if look <= most):
         found += [draw() for _ in range(look - len(found))]
@@ -96,7 +114,7 @@ def rates(method, factor, spread, trials, benchmarks=1, most=LOOKS[-1], **noise)
     return Counter({name: count / trials for name, count in counts.items()})
 
 
-@pytest.mark.parametrize("method", ["stored", "paired"])
+@pytest.mark.parametrize("method", ["stored", "pinned", "paired"])
 @pytest.mark.parametrize(("spread", "most"), [(0.02, 100), (0.15, 20)])
 def test_unchanged_code_is_seldom_a_regression(method, spread, most):
     assert rates(method, 1.0, spread, 600, most=most)["regression"] <= 0.01
@@ -110,7 +128,7 @@ def test_a_run_of_200_unchanged_benchmarks_seldom_has_a_regression(method):
     assert 200 * 20 * share <= 3
 
 
-@pytest.mark.parametrize("method", ["stored", "paired"])
+@pytest.mark.parametrize("method", ["stored", "pinned", "paired"])
 def test_code_just_over_the_threshold_seldom_passes(method):
     # The rate is close to the promise, so the count gets two standard errors of sampling.
     assert rates(method, 1.0501, 0.02, 300)["pass"] <= 0.05 + 2 * math.sqrt(0.05 * 0.95 / 300)

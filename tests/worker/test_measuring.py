@@ -10,7 +10,7 @@ import pytest
 
 from harness.backends import BACKENDS
 from harness.worker.clocks import ClockReader
-from harness.worker.controlled import time_with_controls
+from harness.worker.controls import time_with_controls
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ from harness.shared.messages import (
     encode,
 )
 from harness.worker.apps.application import Ended, run_application
-from harness.worker.control import Control
+from harness.worker.controls import Control
 from harness.worker.interleaving import RoundServer
 from harness.worker.source_files import SourceFiles
 from harness.worker.stack_check import Wheels, missing_variables
@@ -67,7 +67,7 @@ class _AppWorker:
         self._sources = SourceFiles(task.root, task.run_folder)
         self._heard = time.monotonic()
         self._timed: Ended | None = None
-        self._host = Measurement(0.0, method=task.method)
+        self._host = Measurement(0.0, method="mean")
 
     def send(self, event: Event) -> None:
         self._events.write(encode(event))
@@ -138,7 +138,7 @@ class _AppWorker:
         label = case_id.partition("[")[2].removesuffix("]")
         program = json.loads(Path(self._app.programs, label).read_text())
         actions.ask_for_devices([program])
-        host = Measurement(0.0, method=self._task.method)
+        host = Measurement(0.0, method="mean")
         if self._watch.card:
             compiler = CardCompiler(self._watch.card, Path(self._app.scratch))
             call: Callable[[], Any] = functools.partial(

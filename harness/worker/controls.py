@@ -1,22 +1,28 @@
-"""Times a benchmark on one core in turn with seven controls, which show the core's speed.
+"""Controls: fixed jobs that are timed beside an unpaired benchmark, to show the machine's speed.
 
-A shared host changes speed from second to second, and not alike for vector, scalar and memory-bound
-code. So no one control follows every benchmark, but a weighted mix does (gate/controls.py). They
-use only the standard library, so that they do not change with the stack. Baselines store their
-timings: to change one of them takes a new `Method`.
+They use only the standard library, so a slower plugin does not move them and a slower machine does.
+Every unpaired process times one job before and after its benchmark (`Control`). On one core of the
+CPU, seven more take turns with the benchmark's rounds (`time_with_controls`): a shared host slows
+vector, scalar and memory-bound code by different amounts, and gate/controls.py fits a mix of them.
+Baselines store their timings, so to change a job takes a new `Method`.
 """
 
+import contextlib
 import functools
 import hashlib
 import math
 import mmap
+import os
 import random
+import threading
 import time
 import zlib
 from collections.abc import Callable
-from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
 from statistics import fmean, median
 
+from harness.shared.messages import Measurement
 from harness.worker import stopwatch
 from harness.worker.competition import Competition
 from harness.worker.interleaving import refill_caches
@@ -31,6 +37,72 @@ MAX_LOST = 0.02
 ROUND_SECONDS = 0.002
 BLOCK_SECONDS = 0.1
 """A slow benchmark is timed in only as many of a block's rounds as take this long."""
+CONTROL_SECONDS = 0.04
+MAX_CONTROL_SECONDS = 0.2
+MAX_THREADS = 8
+
+
+class Control:
+    """Measures the machine around a benchmark: create it before, and call `finish` after."""
+
+    def __init__(self) -> None:
+        self._start = _cpu_seconds()
+        self._before = _host_rounds(CONTROL_SECONDS)
+        self._began = stopwatch.now()
+
+    def finish(self, measured: Measurement) -> Measurement:
+        """Return the benchmark's measurement with the control's fields filled in."""
+        seconds = min(
+            max((stopwatch.now() - self._began) / 25, CONTROL_SECONDS), MAX_CONTROL_SECONDS
+        )
+        host = fmean(self._before + _host_rounds(seconds))
+        total, busy, own = (b - a for a, b in zip(self._start, _cpu_seconds(), strict=True))
+        load = min(max((busy - own) / total, 0.0), 1.0) if total > 0 else 0.0
+        return replace(measured, host=host, load=round(load, 3))
+
+
+@functools.cache
+def _text() -> bytes:
+    return bytes(random.Random(0).choices(range(16), k=40_000))
+
+
+def _compress() -> None:
+    for _ in range(6):
+        zlib.compress(_text(), 1)  # releases the GIL
+
+
+def _host_rounds(seconds: float) -> list[float]:
+    """Time a fixed job on several cores at once.
+
+    Of the jobs tried (a Python loop, a memory copy, one thread of this), it followed XLA's CPU
+    timings best.
+    """
+    _text()
+    count = min(len(os.sched_getaffinity(0)), MAX_THREADS)
+    rounds: list[float] = []
+    while sum(rounds) < seconds:
+        threads = [threading.Thread(target=_compress) for _ in range(count)]
+        start = stopwatch.now()
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        rounds.append(stopwatch.now() - start)
+    return rounds
+
+
+def _cpu_seconds() -> tuple[float, float, float]:
+    """So far, on this process's cores: all time, busy or stolen time, and its own time."""
+    cores = {f"cpu{core}" for core in os.sched_getaffinity(0)}
+    total = idle = 0
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/stat").read_text().splitlines():
+            name, *ticks = line.split()
+            if name in cores:
+                total += sum(map(int, ticks[:8]))
+                idle += int(ticks[3]) + int(ticks[4])
+    tick = os.sysconf("SC_CLK_TCK")
+    return total / tick, (total - idle) / tick, sum(os.times()[:4])
 
 
 @functools.cache
@@ -75,7 +147,7 @@ def time_with_controls(
     blocks: list[Block] = []
     _controls()
     deadline = stopwatch.now() + seconds
-    with closing(Competition()) as competition:
+    with contextlib.closing(Competition()) as competition:
         while stopwatch.now() < deadline or len(blocks) + len(disturbed) < least:
             own, controls, lost = _time_block(call, per_call, competition)
             if lost > MAX_LOST:
