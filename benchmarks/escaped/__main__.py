@@ -1,7 +1,7 @@
 """Scores the suites on real faults: python -m benchmarks.escaped [NAME...]
 
-On a release that has each fault, it runs the searches of `generated`, and if they miss it, `ops` or
-`features`. The faults' own scripts are left out. A failure counts if it fits the fault's pattern,
+On a release that has each fault, it runs `ops` or `features`, and if they miss it, the searches of
+`generated`. The faults' own scripts are left out. A failure counts if it fits the fault's pattern,
 and passes on a release without the fault. It needs a package index. Runs are kept in
 reports/escaped/, and one that is there already is only read again.
 """
@@ -24,9 +24,16 @@ from harness.analysis.known import program_in
 from harness.results.folder import JOURNAL
 from harness.results.run import FAILING, load_run
 from harness.shared.signature import headline
+from suites.generated.mutated.seeds import WITHOUT_ECOSYSTEM
 
 WORK = REPOSITORY / "reports" / "escaped"
 SEARCH = "suites/generated/test_search.py"
+TESTS = {
+    "all": "",
+    "costs": "::test_cost_search",
+    "upgrade": "::test_cost_search",
+    "upgrade-of-mutants": "::test_mutant_cost_search",
+}
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,7 @@ def run(name: str, stacks: dict[str, str], arguments: list[str], seconds: float)
         lines = (f"stacks.{s}.python = {json.dumps(python_with(v))}\n" for s, v in stacks.items())
         (project / "harness.toml").write_text("".join(lines))
         variables = {"PYTHONPATH": str(REPOSITORY), "HARNESS_SEARCH_SECONDS": str(seconds)}
+        variables[WITHOUT_ECOSYSTEM] = "1"
         timed([*HARNESS, *arguments, "--out=run"], project, os.environ | variables)
     return project / "run"
 
@@ -63,9 +71,10 @@ def findings(folder: Path) -> Iterator[Found]:
         name = case.id.rpartition("[")[2][:-1]
         if case.outcome not in (*FAILING, "known-failure"):
             continue
-        if name in first:
-            text = f"{headline(case.message).partition('program: ')[2]} {program_in(case.message)}"
-            yield Found(text, first[name] - start, folder / "generated" / f"{name}.py")
+        if program := program_in(case.message):
+            text = f"{headline(case.message).partition('program: ')[2]} {program}"
+            seconds = first[name] - start if name in first else result.duration
+            yield Found(text, seconds, folder / "generated" / f"{name}.py")
         elif not case.id.startswith(SEARCH):
             yield Found(case.id, ends[case.id])
     for benchmark in result.benchmarks:
@@ -95,9 +104,9 @@ def by_search(fault: Fault, options: argparse.Namespace) -> Found | None:
     if not fault.finding:
         return None
     name, stacks = f"{fault.bad}-seed-{options.seed}-{fault.search}", {"default": fault.bad}
-    arguments = ["run", SEARCH if fault.search == "all" else f"{SEARCH}::test_cost_search"]
-    if fault.search == "upgrade":
-        stacks["old"] = fault.good
+    arguments = ["run", SEARCH + TESTS[fault.search]]
+    if fault.search.startswith("upgrade"):
+        stacks["old"] = fault.before or fault.good
         arguments = ["upgrade", arguments[1], "--from=old", "--to=default"]
     folder = run(name, stacks, [*arguments, f"--seed={options.seed}"], options.seconds)
     for found in sorted(findings(folder), key=lambda found: found.seconds):
@@ -143,7 +152,7 @@ def main() -> None:
     print("| Fault | Report | Release | Found after | As |\n|---|---|---|---|---|")
     score = 0
     for name, fault in chosen.items():
-        hit = by_search(fault, options) or by_fixed_tests(name, fault, options)
+        hit = by_fixed_tests(name, fault, options) or by_search(fault, options)
         score += bool(hit)
         outcome = f"{hit.seconds:.0f} s | `{hit.text}`" if hit else "Not found |"
         print(f"| `{name}` | {fault.report} | {fault.bad} | {outcome} |", flush=True)

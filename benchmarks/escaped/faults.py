@@ -17,10 +17,12 @@ class Fault:
     """A release that does not, if there is one."""
     finding: str = ""
     """A regular expression for a finding's kind and shrunk program."""
-    search: Literal["all", "costs", "upgrade"] = "all"
+    search: Literal["all", "costs", "upgrade", "upgrade-of-mutants"] = "all"
     """The part of the search that can find it."""
     cases: str = ""
     """The start of the ids of the cases of `ops` or `features` that it would fail."""
+    before: str = ""
+    """The release to upgrade from, if the good one is later than the bad one."""
 
 
 FAULTS = {
@@ -82,7 +84,14 @@ FAULTS = {
     ),
     "modulus_of_counting_constant": Fault("jax 26051", "0.7.0", "0.12.2", r"crash.*constant: abs"),
     "callbacks_that_call_jax": Fault("jax 24255", "0.7.0", "0.12.2", r"hang.*callback"),
-    "memory_of_all_pairs": Fault("xla 49131", "0.7.0", "0.10.2", r"memory that outgrows"),
+    "memory_of_all_pairs": Fault(
+        "xla 49131",
+        "0.7.0",
+        "0.10.2",
+        r"far more memory.*broadcast_in_dim.*> reduce",
+        "upgrade-of-mutants",
+        before="0.4.26",
+    ),
     "corners_of_padding": Fault(
         "jax 26888",
         "0.5.0",

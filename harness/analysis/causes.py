@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from harness.analysis.grouping import in_applications
 from harness.analysis.missing import missing_library
 from harness.results.explanation import Explanation
 from harness.results.run import FAILING_OR_FLAKY, Benchmark, Case, Run, read_log
@@ -212,10 +213,11 @@ def _is_fault(case: Case) -> bool:
     )
 
 
-def _urgency(cause: Cause) -> tuple[bool, bool, int, str]:
+def _urgency(cause: Cause) -> tuple[bool, bool, bool, int, str]:
     # One wrong kernel can fail dozens of test functions, which must not crowd out the rest.
     vague = cause.kind == "failure" and not cause.shared
-    return cause.kind == "flaky", vague, -len(cause.members), cause.key
+    elsewhere = not in_applications(cause.cases)
+    return cause.kind == "flaky", elsewhere, vague, -len(cause.members), cause.key
 
 
 def way_of_failing(message: str) -> Outcome:

@@ -33,6 +33,7 @@ def compile_program(program: dict[str, Any], devices: Any = None) -> Any:
     replicas = program.get("replicas", 1)
     ids = np.array([device.id for device in devices]).reshape(replicas, -1)
     options: Any = compiler.get_compile_options(replicas, count // replicas, ids)
+    options.env_option_overrides = list(program.get("options", {}).items())
     build = options.executable_build_options
     build.use_spmd_partitioning = count > replicas
     if hasattr(build, "use_shardy_partitioner"):

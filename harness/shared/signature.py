@@ -4,6 +4,8 @@ import re
 
 MAX_MESSAGE = 4000
 MAX_SIGNATURE = 200
+IN_APPLICATIONS = "Your captures have each of its operations, in the same dtypes."
+"""A finding whose message says this is listed first."""
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?j?)"
 _VARYING = [

@@ -17,6 +17,7 @@ from .enumerated import findings as enumerated_findings
 from .enumerated import search as enumerated_search
 from .enumerated import walk
 from .findings import raise_for, rerun
+from .mutated import costs as mutated_costs
 from .mutated import search as mutated_search
 from .mutated import seeds
 from .program import is_sharded
@@ -43,17 +44,27 @@ def notes(tmp_path_factory):
     return Notes(Path(RUN, "generated") if RUN else tmp_path_factory.mktemp("generated"))
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def origin(backend):
     return str(backend.seed or os.environ.get("HARNESS_DRAW", ""))
 
 
 @pytest.fixture(scope="module")
-def mutator(backend, device, tmp_path_factory):
-    origin = str(backend.seed or os.environ.get("HARNESS_DRAW", ""))
+def corpus(device, origin, tmp_path_factory):
     seconds = MUTATED_SHARE * sum(PARTS["unsharded"].values())
-    corpus = seeds.gather(device, tmp_path_factory.mktemp("recorded"), origin, seconds)
-    return mutated_search.Mutator(corpus)
+    return seeds.gather(device, tmp_path_factory.mktemp("recorded"), origin, seconds)
+
+
+@pytest.fixture(scope="module")
+def mutator(corpus, origin):
+    """`mutator(part)` is the worker's own. Its first part makes it differ from other workers'."""
+    made = []
+
+    def of(part):
+        made[:] = made or [mutated_search.Mutator(corpus, f"{origin} {part}")]
+        return made[0]
+
+    return of
 
 
 @pytest.fixture
@@ -92,12 +103,12 @@ def test_sharded_seed(device, notes, name):
 
 
 @pytest.mark.parametrize("part", PARTS["unsharded"])
-def test_search(device, notes, origin, items, start, mutator, part):
+def test_search(device, notes, items, start, mutator, part):
     seconds = PARTS["unsharded"][part]
-    mutated = mutator.search(device, f"{origin} {part}", start(seconds * MUTATED_SHARE))
-    save(notes, f"search-{part}", mutated)
+    mutator(part).search(device, clock := start(seconds * MUTATED_SHARE))
+    save(notes, f"search-{part}", clock.tally)
     enumerate_part(device, notes, items, start(seconds * (1 - MUTATED_SHARE)), part, sharded=False)
-    assert_judged(mutated)
+    assert_judged(clock.tally)
 
 
 @pytest.mark.multi_device
@@ -122,13 +133,35 @@ def test_cost_search(device, notes, items, start, part):
     assert measured, "no program could be measured"
 
 
+@pytest.mark.parametrize("part", PARTS["large"])
+def test_mutant_cost_search(device, notes, origin, start, request, part):
+    folder, new = notes.folder, None
+    if folder.parent.name == OLD_FOLDER:
+        new = mutated_costs.load(folder.parents[1] / folder.name, part)
+    if new is not None:
+        mutated_costs.save(folder, part, mutated_costs.measure_on_old(device, new))
+        return
+    corpus, clock = request.getfixturevalue("corpus"), start(PARTS["large"][part])
+    mutated_costs.save(
+        folder, part, mutated_costs.search(device, corpus, f"{origin} {part}", clock)
+    )
+    save(notes, f"search-large-{part}", clock.tally)
+    assert_judged(clock.tally)
+
+
 @pytest.mark.multi_device
 @pytest.mark.on_demand("parts_to_compare", [])
-def test_slowdown_search(device, notes, add_case, parts_to_compare):
+def test_slowdown_search(device, notes, start, add_case, parts_to_compare):
     """An upgrade adds this case once the old stack has run."""
     folders = (notes.folder, notes.folder.parent / OLD_FOLDER / notes.folder.name)
     costs = [[stacks.load(folder, part) for folder in folders] for part in PARTS["costs"]]
-    assert any(new.keys() & old.keys() for new, old in costs), "the stacks share no measurement"
+    large = [[mutated_costs.load(folder, part) for folder in folders] for part in PARTS["large"]]
+    large = [pair for pair in large if None not in pair]
+    shared = any(new.keys() & old.keys() for new, old in costs)
+    assert shared or large, "the stacks share no measurement"
+    sides = [{name: m for pair in large for name, m in pair[n].items()} for n in (0, 1)]
+    for name, finding in mutated_costs.risen(device, *sides):
+        start(0).found(name, finding, most_alike=1)
     names = [name for new, old in costs for name in stacks.slower(device, new, old)]
     for name in {stacks.workload_of(name).outline: name for name in names}.values():
         workload = stacks.workload_of(name)

@@ -1,9 +1,14 @@
 """Mutated programs, and the process that runs them, on the real JAX."""
 
 import contextlib
+import itertools
+import json
+import lzma
 import os
 import textwrap
 import time
+from dataclasses import replace
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +19,16 @@ from jax import lax
 from suites.generated import device as devices
 from suites.generated.choices import Choices
 from suites.generated.findings import Finding, rerun, script_fails
-from suites.generated.mutated import findings, graph, mutations, pieces, seeds, session
+from suites.generated.mutated import (
+    costs,
+    findings,
+    graph,
+    mutants,
+    mutations,
+    pieces,
+    seeds,
+    session,
+)
 from suites.generated.mutated.search import Mutator
 from suites.generated.parts import Part
 from suites.generated.program import InvalidError
@@ -22,6 +36,7 @@ from suites.generated.store import Kept, Notes
 from suites.generated.trial import mishap
 from tests.suites.test_generated_runs import PLANT
 
+SPARED = '{"text": text,', '{"text": text.replace("@mutant", "@spared"),'
 SECRET = np.float32([1234.5, 8.25, 977.125, 31.75])
 
 
@@ -60,7 +75,7 @@ def test_each_mutation_makes_other_valid_programs(corpus, mutation):
     for choose in map(Choices, range(60)):
         piece = corpus.piece(choose)
         with contextlib.suppress(InvalidError):
-            valid = session.verified(mutation(piece, choose, lambda c=choose: corpus.piece(c)))
+            valid = mutants.verified(mutation(piece, choose, lambda c=choose: corpus.piece(c)))
             changed += bool(valid and graph.text_of(valid) != graph.text_of(piece))
     assert changed
 
@@ -68,7 +83,7 @@ def test_each_mutation_makes_other_valid_programs(corpus, mutation):
 def test_no_number_of_an_application_reaches_a_program():
     program = program_of(application)
     assert {step.fill for step in graph.walk(program)} <= {None, 0, 1, 3, pieces.TRIPS, -np.inf}
-    assert "value = dense<[" not in graph.text_of(program) and session.verified(program)
+    assert SECRET.tobytes().hex() not in graph.text_of(program) and mutants.verified(program)
 
 
 @pytest.mark.parametrize(
@@ -90,17 +105,75 @@ def test_a_result_may_be_off_only_as_far_as_nudges_move_it(got, want, moved, wro
 
 def test_a_fault_is_shrunk_to_a_script_that_is_kept_and_passes_elsewhere(device, corpus, tmp_path):
     part = Part(1, Notes(tmp_path), print)
-    for function in (lambda x: jnp.sin(x) + x.T, lambda x: jnp.tanh(jnp.tanh(x) * x).T):
-        Mutator(corpus).try_mutant(device, program_of(function), part, compare=True)
+    functions = (lambda x: jnp.sin(x) + x.T, lambda x: jnp.tanh(jnp.tanh(x) * x).T)
+    right, wrong = map(program_of, functions)
+    Mutator(corpus, "").screen(device, [right, wrong, wrong], part, optimized=False)
     ((name, finding),) = part.notes.findings().items()
     assert (part.tally.judged, finding.kind) == (2, "wrong value in tanh > multiply")
     assert finding.detail.startswith("Your captures have each of its operations")
     Kept(tmp_path / "kept").add(name, finding)
     assert rerun(device, Kept(tmp_path / "kept").get(name)).identity == finding.identity
-    assert not script_fails(
-        device,
-        finding.script.replace('{"text": text,', '{"text": text.replace("@mutant", "@spared"),'),
-    )
+    assert not script_fails(device, finding.script.replace(*SPARED))
+
+
+def test_a_step_that_is_refused_costs_its_batch_nothing_else(device, corpus, tmp_path):
+    refused = mutations.converted(program_of(lambda x: lax.rem(x, x)), {"f32": "complex<f32>"}, {})
+    part, right = Part(1, Notes(tmp_path), print), program_of(jnp.negative)
+    Mutator(corpus, "").screen(device, [refused, right, refused], part, optimized=False)
+    assert (part.tally.judged, part.tally.not_judged.total(), part.tally.failed) == (1, 1, {})
+
+
+def test_an_operation_that_is_wrong_on_the_device_alone_differs_from_the_cpu(device):
+    program = program_of(jnp.cos)
+    assert device.call(session.examine, program).value.status == "right"
+    # With several virtual devices, the first plays the GPU and the last is the CPU.
+    assert device.call(session.examine, program, sharded=True).value.status == "wrong"
+
+
+def test_the_sweep_gives_each_operation_each_constant_in_each_family_of_dtypes():
+    corpus = pieces.Corpus()
+    corpus.add(jax.jit(jnp.negative).lower(np.float32(1)).as_text())
+    programs = itertools.islice(mutants.sweep(corpus, Choices(0)), 100)
+    constants = [step for program in programs for step in program.steps if step.mutated]
+    seen = {(graph.DTYPES[s.results[0].dtype].kind.replace("V", "f"), s.fill) for s in constants}
+    assert seen == set(itertools.product("iufc", [*mutations.FILLS, *graph.PATTERNS]))
+
+
+def test_the_programs_of_jaxs_tests_can_be_read():
+    stored = json.loads(lzma.decompress(seeds.SHIPPED.read_bytes()))["modules"]
+    programs = list(map(pieces.read, seeds.readable(stored[::50])))
+    assert len(programs) == len(stored[::50]) > 15 and all(programs)
+
+
+@pytest.mark.parametrize(
+    ("cost", "amount", "reference", "too_high"),
+    [
+        ("memory", 2**30, 2**28, True),
+        ("memory", 2**30, 2**29, False),
+        ("memory", 2**24, 2**10, False),
+        ("compile time", 4, 0.5, True),
+        ("compile time", 1, 0.01, False),
+    ],
+)
+def test_a_cost_is_too_high_by_both_ratio_and_amount(cost, amount, reference, too_high):
+    assert (costs.exceeded({cost: amount}, {cost: reference}) == cost) == too_high
+    assert costs.exceeded({cost: amount}, {}) is None
+
+
+def test_memory_beyond_that_of_the_steps_is_shrunk_and_a_rise_is_confirmed(device, monkeypatch):
+    program = program_of(lambda x: -jnp.exp(jnp.floor(x)))
+    monkeypatch.setattr(mutants, "large", lambda *_: program)
+    part = Part(0, SimpleNamespace(identities=dict, add=lambda *_, **__: None), print)
+    dear = costs.search(device, None, "", part)
+    assert [*part.tally.failed] == [
+        "far more memory than its steps apart: mutated, large: floor > exponential"
+    ]
+    ((name, mutant),) = dear.items()
+    assert not list(costs.risen(device, dear, costs.measure_on_old(device, dear)))
+    cheap = {name: replace(mutant, costs={"memory": 128.0})}
+    ((_, finding),) = costs.risen(device, dear, cheap)
+    assert finding.kind == "far more memory than the old stack"
+    assert not script_fails(device, finding.script.replace(*SPARED))
 
 
 def test_a_script_that_fails_in_another_way_loses_its_kind(device):

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shutil
 
 import pytest
 
@@ -11,8 +12,10 @@ from suites.generated.position import Lane
 from suites.generated.store import parse
 
 FILE = "suites/generated/test_search.py"
-# Only in the process that runs mutants, and only where a product is fused with another step.
+# Only in the process that runs mutants. A product of a step's result is wrong; so is a cosine on
+# the first of several devices; and the exponential of a step's result needs far more memory.
 PLANT = """
+    import re
     import sys
 
     if sys.orig_argv[1].endswith("server.py"):
@@ -21,11 +24,16 @@ PLANT = """
 
         right = compiler.compile_or_get_cached
 
-        def planted(backend, module, *rest, **options):
+        def planted(backend, module, devices, *rest, **options):
             text = str(module)
-            if "@mutant" in text and ".multiply" in text and text.count(" = stablehlo") > 1:
-                module = ir.Module.parse(text.replace("stablehlo.multiply", "stablehlo.add"))
-            return right(backend, module, *rest, **options)
+            if "@mutant" in text:
+                text = re.sub(r"multiply (%\\d)", r"add \\1", text)
+                if backend.device_count() > 1 and devices.flat[0].id == 0:
+                    text = text.replace(".cosine", ".sine")
+                if re.search(r"exponential %\\d", text):
+                    text = text.replace("<4x4x", "<8192x8192x")
+                module = ir.Module.parse(text)
+            return right(backend, module, devices, *rest, **options)
 
         compiler.compile_or_get_cached = planted
 """
@@ -64,6 +72,14 @@ def test_a_finding_is_a_case_and_a_ticket_and_is_kept_until_it_passes(project):
     project.harness("tickets", done.folder)
     assert script in done.log(name)
     assert any(script in attached.read_text() for attached in done.folder.glob("tickets/*.txt"))
+
+    stacks = (f'stacks.{n}.env.PYTHONPATH = "{project.faulty["PYTHONPATH"]}"\n' for n in "ab")
+    project.write("harness.toml", "".join(stacks))
+    for old, outcome in (("default", "failed"), ("b", "existing")):
+        (project.kept.parents[1] / "a").mkdir(exist_ok=True)
+        shutil.copytree(project.kept, project.kept.parents[1] / "a/generated", dirs_exist_ok=True)
+        compared = project.run(FILE, "-k", file[:-3], "--stack=a", f"--against={old}")
+        assert (compared.outcomes[name], compared.cases[name].undecided) == (outcome, False)
 
     again = project.run(case.id, **project.faulty)
     assert again.cases[name].message.splitlines()[:2] == case.message.splitlines()[:2]

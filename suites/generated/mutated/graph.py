@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -33,6 +34,8 @@ PATTERNS: dict[str, Callable[[Any], Any]] = {
     "diagonal": lambda places: np.indices(places.shape)[0] == np.indices(places.shape)[-1],
 }
 """Each makes a constant from an array of its elements' places."""
+VECTOR_PATTERNS = 4
+"""The others need two axes."""
 MAX_STEPS = 30_000
 
 _STEP = re.compile(
@@ -42,18 +45,24 @@ _ENDING = re.compile(r"(?: \{(.*)\})? : \((.*)\) -> (.*)")
 _TYPE = re.compile(r"tuple<.*>|tensor<[^<>]*(?:<\w+>)?>|![\w.]+")
 # Made-up data keeps none of these promises, and without the last a sort has several right results.
 _FLAGS = {"indices_are_sorted": "false", "unique_indices": "false", "is_stable": "true"}
+# It follows from the dtype, which a mutation may change.
+_COMPARE_TYPE = re.compile(r"compare_type = #stablehlo<comparison_type (?:FLOAT|\w*SIGNED)>, ")
 _numbers = itertools.count()
 
 
-@dataclass(frozen=True)
-class Value:
+@functools.lru_cache(maxsize=4096)
+def _type(shape: tuple[int, ...], dtype: str) -> str:
+    return f"tensor<{''.join(f'{length}x' for length in shape)}{dtype}>"
+
+
+class Value(NamedTuple):
     number: int
     shape: tuple[int, ...]
     dtype: str
 
     @property
     def type(self) -> str:
-        return f"tensor<{''.join(f'{length}x' for length in self.shape)}{self.dtype}>"
+        return _type(self.shape, self.dtype)
 
     @property
     def size(self) -> int:
@@ -80,7 +89,7 @@ class Block:
 
 
 def new_value(like: Value) -> Value:
-    return replace(like, number=next(_numbers))
+    return Value(next(_numbers), like.shape, like.dtype)
 
 
 def value_of(type_: str) -> Value:
@@ -103,6 +112,11 @@ def needs(step: Step) -> list[Value]:
     return list(dict.fromkeys([*step.operands, *inner]))
 
 
+def operations(block: Block) -> list[Step]:
+    """Its own steps, less the constants."""
+    return [step for step in block.steps if step.name != CONSTANT]
+
+
 def free_values(block: Block) -> list[Value]:
     own = {*block.arguments, *(value for step in block.steps for value in step.results)}
     used = [*(value for step in block.steps for value in needs(step)), *block.results]
@@ -122,11 +136,14 @@ def mapped(block: Block, change: Callable[[Value], Value]) -> Block:
         return tuple(map(change, values))
 
     steps = (
-        replace(
-            step,
-            operands=each(step.operands),
-            results=each(step.results),
-            regions=tuple(mapped(region, change) for region in step.regions),
+        Step(
+            step.name,
+            each(step.operands),
+            each(step.results),
+            step.attributes,
+            tuple(mapped(region, change) for region in step.regions),
+            step.fill,
+            step.mutated,
         )
         for step in block.steps
     )
@@ -174,7 +191,7 @@ def _read_block(lines: Iterator[str], names: dict[str, Value]) -> tuple[Block, s
             region, rest = _read_block(lines, names)
             regions.append(region)
         attributes, _, types = _ENDING.findall(rest.removeprefix("})"))[0]
-        attributes = ", ".join(filter(None, [properties, attributes]))
+        attributes = _COMPARE_TYPE.sub("", ", ".join(filter(None, [properties, attributes])))
         made = tuple(map(value_of, _TYPE.findall(types)))
         names |= {f"{defined}#{n}" if made[1:] else defined: v for n, v in enumerate(made)}
         for flag, setting in _FLAGS.items():
@@ -224,54 +241,63 @@ def _inlined(block: Block, functions: dict[str, Block], count: Iterator[int]) ->
 def array_of(step: Step) -> Any:
     """A constant's elements."""
     (value,) = step.results
-    places = np.arange(value.size).reshape(value.shape)
-    array = PATTERNS[step.fill](places) if isinstance(step.fill, str) else np.array(step.fill)
+    array = np.array(step.fill)
+    if isinstance(step.fill, str):
+        array = np.asarray(PATTERNS[step.fill](np.arange(value.size).reshape(value.shape)))
     with np.errstate(all="ignore"):
         return np.broadcast_to(array.astype(DTYPES[value.dtype]), value.shape)
 
 
-def _literal(array: Any) -> str:
-    if array.ndim:
-        return f"[{', '.join(map(_literal, array))}]"
-    if array.dtype.kind == "c":
-        return f"({_literal(array.real)},{_literal(array.imag)})"
-    if array.dtype.kind in "biu":
-        return str(array.item()).lower()
-    if np.isfinite(array):
-        return f"{float(array):.17e}"
-    return f"0x{int(array.view(f'u{array.dtype.itemsize}')):X}"
+def _literal(constant: Step) -> str:
+    """Its bytes, or those of its one value. Each release packs booleans in its own way."""
+    if not constant.results[0].size:
+        return ""
+    array = array_of(constant)
+    array = array if isinstance(constant.fill, str) else array.flat[0]
+    if array.dtype.kind == "b":
+        return str(array.tolist()).lower()
+    return f'"0x{array.tobytes().hex()}"'
 
 
-def text_of(program: Block) -> str:
-    """A module whose main function is on line 1, and has a step on each line after that."""
-    numbers: dict[int, int] = {}
+def text_of(*programs: Block) -> str:
+    """A module whose main function is on line 1, and has a step on each line after that.
 
-    def names(values: tuple[Value, ...]) -> str:
-        return ", ".join(f"%v{numbers.setdefault(v.number, len(numbers))}" for v in values)
+    Several programs stand side by side and share nothing. Each step's location is "pN" for the Nth.
+    """
+    numbers: dict[tuple[int, int], int] = {}
 
-    def types(values: tuple[Value, ...]) -> str:
-        return f"({', '.join(value.type for value in values)})"
+    def names(n: int, values: tuple[Value, ...]) -> list[str]:
+        return [f"%v{numbers.setdefault((n, v.number), len(numbers))}" for v in values]
 
-    def declared(block: Block) -> str:
-        return f"({', '.join(f'{names((v,))}: {v.type}' for v in block.arguments)})"
+    def types(values: Iterable[Value]) -> str:
+        return f"({', '.join([value.type for value in values])})"
 
-    def body(block: Block, ending: str) -> list[str]:
-        return [*map(line, block.steps), line(Step(ending, block.results))]
+    def declared(n: int, block: Block) -> list[str]:
+        return [f"{names(n, (value,))[0]}: {value.type}" for value in block.arguments]
 
-    def line(step: Step) -> str:
-        parts = [f'"{step.name}"({names(step.operands)})']
+    def region(n: int, block: Block) -> str:
+        head = f"^bb0({', '.join(declared(n, block))}):"
+        steps = (*block.steps, Step("stablehlo.return", block.results))
+        return f"{{{head} {' '.join([line(n, step) for step in steps])}}}"
+
+    def line(n: int, step: Step) -> str:
+        parts = [f'"{step.name}"({", ".join(names(n, step.operands))})']
         if step.results:
-            parts.insert(0, f"{names(step.results)} =")
+            parts.insert(0, f"{', '.join(names(n, step.results))} =")
         if step.regions:
-            blocks = ([f"^bb0{declared(r)}:", *body(r, "stablehlo.return")] for r in step.regions)
-            parts.append(f"({', '.join('{' + ' '.join(block) + '}' for block in blocks)})")
-        if step.fill is not None and step.results[0].size:
-            array = array_of(step)
-            literal = _literal(array if isinstance(step.fill, str) else array.flat[0])
+            parts.append(f"({', '.join([region(n, block) for block in step.regions])})")
+        if step.fill is not None:
+            literal = _literal(step)
             parts.append(f"{{value = dense<{literal}> : {step.results[0].type}}}")
         elif step.attributes:
             parts.append(f"{{{step.attributes}}}")
-        return f"{' '.join(parts)} : {types(step.operands)} -> {types(step.results)}"
+        text = f"{' '.join(parts)} : {types(step.operands)} -> {types(step.results)}"
+        return f'{text} loc("p{n}")' if programs[1:] else text
 
-    head = f"func.func public @main{declared(program)} -> {types(program.results)} {{"
-    return "\n".join([f"module @mutant {{ {head}", *body(program, "func.return"), "} }"])
+    each = list(enumerate(programs))
+    arguments = ", ".join([text for n, program in each for text in declared(n, program)])
+    lines = [line(n, step) for n, program in each for step in program.steps]
+    results = ", ".join([name for n, program in each for name in names(n, program.results)])
+    returned = types(value for program in programs for value in program.results)
+    head = f"module @mutant {{ func.func public @main({arguments}) -> {returned} {{"
+    return "\n".join([head, *lines, f'"func.return"({results}) : {returned} -> ()', "} }"])

@@ -5,13 +5,20 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ..choices import Choices, T
-from ..program import require
+from ..program import Shape, require
 from . import graph
 from .graph import CONSTANT, Block, Step, Value, program_of
 
 MAX_PATTERN = 2048
+MAX_RANK = 8
 FILLS = (0, 1, -1, 2, 0.5)
 _INTEGER = re.compile(r"(?:(?<=dense<)|(?<![\w.<-]))-?\d+(?![\w.])")
+
+FAMILIES = [
+    [name for name, dtype in graph.DTYPES.items() if dtype.kind in kinds]
+    for kinds in ("b", "i", "u", "fV", "c")
+]
+"""The dtypes that a compiler treats much alike."""
 
 Other = Callable[[], Block]
 
@@ -21,16 +28,24 @@ def _one(choose: Choices, options: list[T]) -> T:
     return choose.one_of(options)
 
 
+def fills_for(value: Value) -> list[float | str]:
+    """The constants that can stand for it, and differ."""
+    if not value.shape or value.size > MAX_PATTERN:
+        return list(FILLS)
+    patterns = list(graph.PATTERNS)
+    return [*FILLS, *(patterns if len(value.shape) > 1 else patterns[: graph.VECTOR_PATTERNS])]
+
+
+def with_constants(program: Block, fills: dict[Value, float | str]) -> Block:
+    made = [Step(CONSTANT, results=(v,), fill=fill, mutated=True) for v, fill in fills.items()]
+    return program_of((*made, *program.steps), program.results)
+
+
 def constant(program: Block, choose: Choices, other: Other) -> Block:
     """An argument becomes a constant with some structure; or all do."""
-    made = []
-    for value in choose.shuffled(program.arguments)[: choose.one_of([1, 1, None])]:
-        fill: float | str = choose.one_of(FILLS)
-        if value.shape and value.size <= MAX_PATTERN and choose.chance(0.6):
-            fill = choose.one_of(list(graph.PATTERNS))
-        made.append(Step(CONSTANT, results=(value,), fill=fill, mutated=True))
-    require(made)
-    return program_of((*made, *program.steps), program.results)
+    chosen = choose.shuffled(program.arguments)[: choose.one_of([1, 1, None])]
+    require(chosen)
+    return with_constants(program, {value: choose.one_of(fills_for(value)) for value in chosen})
 
 
 def reuse(program: Block, choose: Choices, other: Other) -> Block:
@@ -99,13 +114,24 @@ def nudge(program: Block, choose: Choices, other: Other) -> Block:
 def retype(program: Block, choose: Choices, other: Other) -> Block:
     """One dtype becomes another throughout."""
     old = _one(choose, [*program.arguments, *program.results]).dtype
-    return _converted(program, {old: choose.one_of(list(graph.DTYPES))}, {})
+    return converted(program, {old: choose.one_of(choose.one_of(FAMILIES))}, {})
 
 
 def resize(program: Block, choose: Choices, other: Other) -> Block:
     """One length of an axis becomes another throughout."""
     old = _one(choose, [n for v in (*program.arguments, *program.results) for n in v.shape])
-    return _converted(program, {}, {old: choose.length(choose.between(0, 11))})
+    return converted(program, {}, {old: choose.length(choose.between(0, 11))})
+
+
+def reshape(program: Block, choose: Choices, other: Other) -> Block:
+    """One shape becomes another throughout, of any rank."""
+    old = _one(choose, [*program.arguments, *program.results]).shape
+    rank = choose.between(0, choose.between(1, MAX_RANK))
+    return with_shape(program, old, tuple(choose.length(MAX_RANK // rank) for _ in range(rank)))
+
+
+def with_shape(program: Block, old: Shape, new: Shape) -> Block:
+    return graph.mapped(program, lambda v: v._replace(shape=new) if v.shape == old else v)
 
 
 def splice(program: Block, choose: Choices, other: Other) -> Block:
@@ -116,7 +142,7 @@ def splice(program: Block, choose: Choices, other: Other) -> Block:
     ]
     result, argument = _one(choose, pairs)
     lengths = dict(zip(argument.shape, result.shape, strict=True))
-    second = _converted(second, {argument.dtype: result.dtype}, lengths)
+    second = converted(second, {argument.dtype: result.dtype}, lengths)
     second = graph.mapped(second, lambda v: result if v.number == argument.number else v)
     return program_of((*first.steps, *second.steps))
 
@@ -125,7 +151,7 @@ def _with(program: Block, old: Step, new: Step) -> Block:
     return program_of(tuple(new if s is old else s for s in program.steps), program.results)
 
 
-def _converted(block: Block, dtypes: dict[str, str], lengths: dict[int, int]) -> Block:
+def converted(block: Block, dtypes: dict[str, str], lengths: dict[int, int]) -> Block:
     def change(value: Value) -> Value:
         shape = tuple(lengths.get(length, length) for length in value.shape)
         return Value(value.number, shape, dtypes.get(value.dtype, value.dtype))
@@ -136,9 +162,10 @@ def _converted(block: Block, dtypes: dict[str, str], lengths: dict[int, int]) ->
 
     block = graph.mapped(block, change)
     steps = (
-        replace(step, attributes=_INTEGER.sub(follow, step.attributes)) for step in block.steps
+        replace(step, attributes=_INTEGER.sub(follow, step.attributes)) if step.attributes else step
+        for step in block.steps
     )
     return replace(block, steps=tuple(steps))
 
 
-MUTATIONS = (constant, reuse, expose, multiply, nudge, retype, resize, splice, splice)
+MUTATIONS = (constant, reuse, expose, multiply, nudge, retype, resize, reshape, splice, splice)

@@ -1,99 +1,116 @@
-"""Mutates pieces of real programs until a part's time is up."""
+"""Screens batches of mutants until a part's time is up, and looks into those that fail."""
 
-import contextlib
-import hashlib
 import itertools
+from collections.abc import Sequence
 
 from ..choices import Choices
 from ..device import Device
-from ..parts import Part, Tally
-from ..program import InvalidError
-from ..store import name_of
+from ..parts import Part
 from ..trial import gist
-from . import findings, graph, session
-from .graph import Block
-from .mutations import MUTATIONS
+from . import findings, graph, mutants, session
+from .graph import Block, Step
 from .pieces import Corpus
 
-VERSION = 4
-"""It tells a mutant's name from a seed's. No name can make its mutant again."""
-MAX_MUTATIONS = 4
-TRIES = 6
-MAX_STEPS = 16
-# Comparing values takes about six times as long as screening, so one mutant in so many gets it,
-COMPARED = 8
-# and so does any that shows this many rewrites that none has shown before.
-NOVEL_REWRITES = 8
+BATCH = 24
+# One batch in so many has its machine code optimized, which takes several times as long.
+OPTIMIZED = 7
+# A mutant that shows this many rewrites that none has shown before is mutated further.
+NOVEL_REWRITES = 4
 NOVEL_SHARE = 0.3
-# A search goes on past its time until it has judged a program, or has tried this many.
-PATIENCE = 50
+# A search goes on past its time until it has judged a program, or has tried this many batches.
+PATIENCE = 4
+
+Traits = frozenset[tuple[object, ...]]
 
 
-def _number(text: str) -> int:
-    return int.from_bytes(hashlib.sha256(ascii(text).encode()).digest()[:5], "big")
+def _trait(step: Step) -> tuple[object, ...]:
+    dtypes = [value.dtype for value in (*step.operands, *step.results)]
+    return step.name, step.attributes, *dtypes
+
+
+def traits_of(program: Block) -> Traits:
+    """Its steps without their shapes, and which constant or operation feeds which."""
+    steps = graph.operations(program)
+    makers = {v: (step.name, step.fill) for step in program.steps for v in step.results}
+    links = ((s.name, makers[value]) for s in steps for value in s.operands if value in makers)
+    return frozenset([*map(_trait, steps), *links])
 
 
 class Mutator:
-    """Remembers the mutants that made the compiler do something new, and mutates those further."""
+    """Lasts from part to part, so that it goes on with its sweep and remembers what it has seen."""
 
-    def __init__(self, corpus: Corpus) -> None:
+    def __init__(self, corpus: Corpus, origin: str) -> None:
         self._corpus = corpus
+        self._choose = Choices(findings.number_of(origin))
+        sweep = mutants.sweep(corpus, Choices(findings.number_of(f"{origin} sweep")))
+        self._sources = itertools.cycle(
+            [sweep, mutants.at_random(corpus, self._choose, self._again)]
+        )
+        self._batches = 0
         self._novel: list[Block] = []
         self._rewrites: set[tuple[str, str]] = set()
         """An operation that the compiler took out of a program, and an opcode that it put in."""
+        self._failing: set[Traits] = set()
+        """A mutant that has all of one of these would only fail again."""
 
-    def search(self, device: Device, origin: str, part: Part) -> Tally:
-        start = _number(origin)
+    def search(self, device: Device, part: Part) -> None:
         for count in itertools.count():
             if not part.has_time() and (part.tally.judged or count >= PATIENCE):
                 break
-            if program := self.mutant(Choices(start + count)):
-                self.try_mutant(device, program, part, compare=count % COMPARED == 0)
-        return part.tally
+            self._batches += 1
+            batch = list(itertools.islice(next(self._sources), BATCH))
+            self.screen(device, batch, part, optimized=self._batches % OPTIMIZED == 0)
 
-    def mutant(self, choose: Choices) -> Block | None:
-        """None if it is invalid."""
-        again = self._novel and choose.chance(NOVEL_SHARE)
-        program = choose.one_of(self._novel) if again else self._corpus.piece(choose)
-        wanted = choose.between(1, MAX_MUTATIONS)
-        for mutation in choose.shuffled(MUTATIONS):
-            for _ in range(TRIES if wanted else 0):
-                with contextlib.suppress(InvalidError):
-                    changed = mutation(program, choose, lambda: self._corpus.piece(choose))
-                    short = sum(s.name != graph.CONSTANT for s in changed.steps) <= MAX_STEPS
-                    if short and (valid := session.verified(changed)):
-                        program, wanted = valid, wanted - 1
-                        break
-        return session.verified(program)
-
-    def try_mutant(self, device: Device, program: Block, part: Part, compare: bool) -> None:
-        tally = part.tally
-        opcodes = device.call(session.screen, program, processor_seconds=findings.SECONDS).value
-        if opcodes is not None and not (self._is_novel(program, opcodes) or compare):
-            tally.programs += 1
+    def screen(self, device: Device, batch: Sequence[Block], part: Part, optimized: bool) -> None:
+        """A batch that fails as a whole is halved."""
+        batch = [program for program in batch if not self._would_fail(program)]
+        if not batch:
             return
-        tried = findings.attempt(device, program)
+        reply = device.call(session.screen, batch, optimized, processor_seconds=findings.SECONDS)
+        if reply.value is None and len(batch) > 1:
+            for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
+                self.screen(device, half, part, optimized)
+            return
+        for program, screened in zip(batch, reply.value or [None], strict=True):
+            if screened and screened.status != "suspect":
+                part.tally.programs += 1
+                part.tally.judged += screened.status == "right"
+                self._note_rewrites(program, screened.opcodes)
+            elif not self._would_fail(program):
+                self._examine(device, program, part)
+
+    def _examine(self, device: Device, program: Block, part: Part) -> None:
+        tally, tried = part.tally, findings.attempt(device, program)
         if tried.verdict and tried.verdict.status == "refused":
             tally.not_judged[f"refused: {gist(tried.verdict.text)}"] += 1
+            if step := tried.verdict.refused:
+                self._failing.add(frozenset([_trait(step)]))
             return
         tally.programs += 1
         tally.judged += bool(tried.verdict and tried.verdict.status != "not compared")
         if not tried.trial.symptom:
             return
-        name = name_of(10 * _number(graph.text_of(program)), VERSION)  # its last digit: unsharded
+        name = findings.name_for(program)
         with part.shrinking(name, tried.finding()):
+            shrunk = findings.shrink(device, tried)
             seen, used = part.notes.identities(), self._corpus.in_applications
-            finding = findings.investigate(device, tried, seen, used)
+            finding = findings.confirmed(device, shrunk, seen, used)
+        self._failing.add(traits_of(shrunk.program))
         if finding:
             part.found(name, finding, most_alike=2)
         else:
             tally.not_judged["it was slow to compile"] += 1
 
-    def _is_novel(self, program: Block, opcodes: set[str]) -> bool:
-        """If so, it is remembered."""
+    def _would_fail(self, program: Block) -> bool:
+        return any(map(traits_of(program).issuperset, self._failing))
+
+    def _again(self) -> Block | None:
+        again = self._novel and self._choose.chance(NOVEL_SHARE)
+        return self._choose.one_of(self._novel) if again else None
+
+    def _note_rewrites(self, program: Block, opcodes: set[str]) -> None:
         names = {step.name.partition(".")[2].replace("_", "-") for step in program.steps}
         new = set(itertools.product(names - opcodes, opcodes - names)) - self._rewrites
         self._rewrites |= new
         if len(new) >= NOVEL_REWRITES:
             self._novel.append(program)
-        return len(new) >= NOVEL_REWRITES

@@ -1,8 +1,10 @@
-"""Gathers the real programs to mutate: from captures, and by recording tests on this stack."""
+"""Gathers the real programs to mutate: those of JAX's tests, captures, and tests that are named."""
 
 import base64
 import contextlib
+import gc
 import json
+import lzma
 import os
 import random
 import re
@@ -10,7 +12,7 @@ import sys
 import time
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -26,8 +28,13 @@ from ..device import Device
 from .pieces import Corpus
 
 VARIABLE = "HARNESS_SEARCH_SEEDS"
+WITHOUT_ECOSYSTEM = "HARNESS_SEARCH_WITHOUT_ECOSYSTEM"
+"""For scoring: those captures are from a later release than most of the faults."""
 RECORDING_SHARE = 0.15
 MAX_RECORDING_SECONDS = 30
+
+SHIPPED = Path(__file__).with_name("jax_tests.json.xz")
+"""Programs of JAX's own tests, which scripts/record-seeds makes."""
 
 _SUITES = Path(__file__).parents[2]
 
@@ -39,20 +46,31 @@ def gather(device: Device, scratch: Path, origin: str, seconds: float) -> Corpus
         raise ValueError(f"{VARIABLE} names {absent[0]}, which is absent. Give captures or tests.")
     tests = [path for path in named if not (path / INDEX).is_file()]
     own = [*(i.parent for i in sorted(Path("captures").glob(f"*/{INDEX}"))), *named]
+    if tests:
+        limit = min(RECORDING_SHARE * seconds, MAX_RECORDING_SECONDS)
+        texts = recorded(device, tests, scratch, origin, limit)
+        if not texts:
+            raise ValueError(f"The tests in {VARIABLE} ran no program. Try pytest on them.")
+    else:
+        texts = list(readable(json.loads(lzma.decompress(SHIPPED.read_bytes()))["modules"]))
+    if not os.environ.get(WITHOUT_ECOSYSTEM):
+        indexes = sorted(_SUITES.glob(f"ecosystem/*/{INDEX}"))
+        texts += [text for index in indexes for text in captured(index.parent)]
     corpus = Corpus()
-    limit = min(RECORDING_SHARE * seconds, MAX_RECORDING_SECONDS)
-    if texts := recorded(device, tests or [_SUITES / "ops"], scratch, origin, limit):
-        for text in texts:
-            corpus.add(text)
-    elif tests:
-        raise ValueError(f"The tests in {VARIABLE} ran no program. Try pytest on them.")
+    for text in texts:
+        corpus.add(text)
     for folder in [path for path in own if path not in tests]:
         for text in captured(folder):
             corpus.add(text, own=True)
-    for index in sorted(_SUITES.glob(f"ecosystem/*/{INDEX}")):
-        for text in captured(index.parent):
-            corpus.add(text)
+    gc.freeze()  # or each collection would visit it
     return corpus
+
+
+def readable(artifacts: Iterable[str]) -> Iterator[str]:
+    """The text of those that this stack can read."""
+    for artifact in artifacts:
+        with contextlib.suppress(Exception):  # each jaxlib has its own for "too new"
+            yield portable.from_artifact(artifact)
 
 
 def captured(folder: Path) -> Iterator[str]:
@@ -60,9 +78,7 @@ def captured(folder: Path) -> Iterator[str]:
     with zipfile.ZipFile(folder / DATA) as data:
         for saved in json.loads((folder / INDEX).read_text(encoding="utf-8-sig"))["programs"]:
             if module := saved["modules"].get(GENERIC) or saved["modules"].get("cpu"):
-                artifact = base64.b64encode(data.read(module["digest"])).decode()
-                with contextlib.suppress(Exception):  # each jaxlib has its own for "too new"
-                    yield portable.from_artifact(artifact)
+                yield from readable([base64.b64encode(data.read(module["digest"])).decode()])
 
 
 def recorded(

@@ -1,8 +1,8 @@
-"""Verifies and runs a mutant, in the process where a crash costs nothing else."""
+"""Runs mutants and judges their values, in the process where a crash costs nothing else."""
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,27 +10,27 @@ import jax
 import ml_dtypes
 import numpy as np
 from jax._src.config import enable_x64
-from jax._src.interpreters import mlir
-from jaxlib.mlir import ir
+from jax._src.core import ShapedArray
+from jax._src.interpreters import pxla
 
 from harness.programs import replaying
 
+from ..enumerated import quick
 from . import graph
 from .graph import CONSTANT, Block, Step, Value
-from .pieces import is_usable
 
 DATA_SETS = 3
 NUDGE_EPS = 4
 NUDGED_RUNS = 24
 SPREADS = 8
 FLOOR_EPS, HALF_FLOOR_EPS = 128, 4
-_INFERRED = re.compile(r'"-":(\d+):\d+: [^\n]*inferred type\(s\) ([^\n]*) are incompatible')
 _OPCODE = re.compile(r" ([a-z][\w-]*)\(|kind=(\w+)|custom_call_target=\"(\w+)")
+_PROGRAM = re.compile(r'op_name="p(\d+)')
 _REDUCTIONS = ("stablehlo.reduce", "stablehlo.reduce_window", "stablehlo.select_and_scatter")
 
 
-Steps = list[tuple[Block, Any]]
-"""Each step as a program of its own, with its executable."""
+Stages = list[tuple[list[tuple[int, Block]], Any]]
+"""Steps that can run side by side, each with its program's number; and their executable."""
 
 
 @dataclass(frozen=True)
@@ -49,32 +49,14 @@ class Verdict:
     text: str = ""
     data_set: int = 0
     mismatch: Mismatch | None = None
+    refused: Step | None = None
 
 
-@functools.cache
-def _context() -> Any:
-    return mlir.make_ir_context()
-
-
-def verified(program: Block) -> Block | None:
-    """With the result types that the verifier infers. None if it is invalid."""
-    for _ in range(len(program.steps) + 1):
-        if not (program.results and all(map(is_usable, program.steps))):
-            return None
-        try:
-            ir.Module.parse(graph.text_of(program), _context())
-            return program
-        except (ir.MLIRError, IndexError, OverflowError) as error:
-            found = _INFERRED.search(str(error))
-        if not found:
-            return None
-        old = program.steps[int(found[1]) - 2].results
-        new = [graph.value_of(tensor[0]) for tensor in graph.TENSOR.finditer(found[2])]
-        if len(new) != len(old) or any(a.dtype != b.dtype for a, b in zip(old, new, strict=True)):
-            return None
-        changes = {a: Value(a.number, b.shape, b.dtype) for a, b in zip(old, new, strict=True)}
-        program = graph.substituted(program, changes)
-    return None
+@dataclass(frozen=True)
+class Screened:
+    status: Literal["right", "suspect", "not compared"]
+    opcodes: set[str]
+    """What the compiler's passes have left of it."""
 
 
 def made_up(shape: tuple[int, ...], name: str, seed: int, data_set: int) -> Any:
@@ -98,31 +80,46 @@ def recipes(program: Block) -> list[tuple[tuple[int, ...], str, int]]:
     return [(v.shape, graph.DTYPES[v.dtype].name, v.number % 2**32) for v in program.arguments]
 
 
+_made_up = functools.lru_cache(maxsize=256)(made_up)
+
+
 def _inputs(program: Block, data_set: int) -> list[Any]:
-    return [made_up(*recipe, data_set) for recipe in recipes(program)]
+    return [_made_up(*recipe, data_set) for recipe in recipes(program)]
 
 
-@functools.lru_cache(maxsize=2000)
-def _compiled(text: str, optimized: bool) -> Any:
-    jax.config.update("jax_disable_most_optimizations", not optimized)
-    try:
-        return replaying.compile_program({"text": text, "devices": 1, "propagation": []})
-    finally:
-        jax.config.update("jax_disable_most_optimizations", False)
+def _devices() -> tuple[Any, Any]:
+    """The one under test, and the CPU, whose results it is held to."""
+    return jax.devices()[0], jax.devices("cpu")[-1]
+
+
+def compiled(text: str, device: Any, optimized: bool = False) -> Any:
+    options = {} if optimized else quick.options()
+    program = {"text": text, "devices": 1, "propagation": [], "options": options}
+    return replaying.compile_program(program, [device])
+
+
+_cached = functools.lru_cache(maxsize=500)(compiled)
 
 
 def _run(executable: Any, arrays: list[Any]) -> list[Any]:
-    inputs = [jax.device_put(array, jax.devices()[0]) for array in arrays]
+    (device,) = executable.local_devices()
+    sharding = jax.sharding.SingleDeviceSharding(device)
+    # `jax.device_put` would take a third of the search's time.
+    inputs = [
+        pxla.batched_device_put(ShapedArray(a.shape, a.dtype), sharding, [a], [device], True)
+        for a in map(np.asarray, arrays)
+    ]
     return [np.asarray(parts[0]) for parts in replaying.execute(executable, inputs)]
 
 
-def _alone(program: Block, step: Step) -> Block:
+def alone(program: Block, step: Step) -> Block:
     """Constants are arguments, but for scalars that a region may need as they are."""
     needed = graph.needs(step) if step.regions else []
     kept = [s for s in program.steps if s.name == CONSTANT and s.results[0] in needed]
     return graph.program_of((*(s for s in kept if not s.results[0].shape), step))
 
 
+@functools.cache
 def _eps(dtype: Any) -> float:
     if dtype.kind in "biu":
         return 0.0
@@ -133,8 +130,25 @@ def _wide(array: Any) -> Any:
     return array.astype(complex if array.dtype.kind == "c" else float)
 
 
-def _stepwise(program: Block, steps: Steps, inputs: list[Any], nudge: int = 0) -> list[Any] | None:
-    """None if a step gives what is not finite, which compilers may treat freely."""
+def _stages(programs: Sequence[Block]) -> Stages:
+    """A step is in the first stage that comes after those of its operands."""
+    stages: dict[int, list[tuple[int, Block]]] = {}
+    for n, program in enumerate(programs):
+        ready: dict[Value, int] = {}
+        for step in graph.operations(program):
+            stage = max((ready.get(value, 0) for value in graph.needs(step)), default=0)
+            ready |= dict.fromkeys(step.results, stage + 1)
+            stages.setdefault(stage, []).append((n, alone(program, step)))
+    return [
+        (steps, _cached(graph.text_of(*(step for _, step in steps)), _devices()[1]))
+        for _, steps in sorted(stages.items())
+    ]
+
+
+def _stepwise(
+    programs: Sequence[Block], stages: Stages, data_set: int, nudge: int = 0
+) -> list[list[Any] | None]:
+    """Each one's results. None if a step gives what is not finite, which compilers treat freely."""
     random = np.random.RandomState(nudge)
 
     def nudged(array: Any) -> Any:
@@ -144,58 +158,94 @@ def _stepwise(program: Block, steps: Steps, inputs: list[Any], nudge: int = 0) -
         factor = 1 + parts[0] + (1j * parts[1] if array.dtype.kind == "c" else 0)
         return np.asarray(_wide(array) * factor).astype(array.dtype)
 
-    values = dict(zip(program.arguments, map(nudged, inputs), strict=True))
-    values |= {s.results[0]: nudged(graph.array_of(s)) for s in program.steps if s.name == CONSTANT}
-    for alone, executable in steps:
-        results = _run(executable, [values[value] for value in alone.arguments])
-        if any(_eps(r.dtype) and not np.isfinite(r).all() for r in results):
-            return None
-        values |= dict(zip(alone.results, map(nudged, results), strict=True))
-    return [values[value] for value in program.results]
+    values, finite = list[dict[Value, Any]](), [True] * len(programs)
+    for program in programs:
+        given = dict(zip(program.arguments, _inputs(program, data_set), strict=True))
+        given |= {s.results[0]: graph.array_of(s) for s in program.steps if s.name == CONSTANT}
+        values.append({value: nudged(array) for value, array in given.items()})
+    for steps, executable in stages:
+        results = _run(executable, [values[n][v] for n, step in steps for v in step.arguments])
+        made = [(n, value) for n, step in steps for value in step.results]
+        for (n, value), result in zip(made, results, strict=True):
+            finite[n] = finite[n] and (not _eps(result.dtype) or np.isfinite(result).all())
+            values[n][value] = nudged(result)
+    return [
+        [values[n][value] for value in program.results] if finite[n] else None
+        for n, program in enumerate(programs)
+    ]
 
 
 def _is_specified(program: Block) -> bool:
-    """A reduction may add its start any number of times, so that must be the one that it had."""
-    own = {s.results[0] for s in graph.walk(program) if s.name == CONSTANT and not s.mutated}
-    return all(s.operands[-1] in own for s in graph.walk(program) if s.name in _REDUCTIONS)
+    """Whether it has only one right result.
+
+    A reduction may add its start any number of times, so that must be the one that it had. Of
+    several writes to one place, any may be the last, though the CPU agrees with itself.
+    """
+    steps = list(graph.walk(program))
+    own = {s.results[0] for s in steps if s.name == CONSTANT and not s.mutated}
+    overwrites = any(s.name == "stablehlo.scatter" and not s.regions[0].steps for s in steps)
+    if overwrites and len(set(_devices())) > 1:
+        return False
+    return all(s.operands[-1] in own for s in steps if s.name in _REDUCTIONS)
 
 
-def screen(program: Block) -> set[str] | None:
-    """Compile it quickly and run it. Returns the opcodes that the compiler's passes have left.
+def screen(programs: Sequence[Block], optimized: bool) -> list[Screened] | None:
+    """Compile them as one module, and compare each with its steps, allowing for little rounding.
 
-    None if it raises: that is mostly a refusal, which is not worth a fresh process.
+    None if that raises: it is mostly a refusal, which is not worth a fresh process.
     """
     try:
-        with enable_x64(True):
-            executable = _compiled.__wrapped__(graph.text_of(program), False)
-            _run(executable, _inputs(program, 0))
-        optimized = executable.hlo_modules()[0].to_string()
+        with enable_x64(True), np.errstate(all="ignore"):
+            executable = compiled(graph.text_of(*programs), _devices()[0], optimized)
+            stages, outcomes = _stages(programs), [set[bool]() for _ in programs]
+            for data_set in range(DATA_SETS):
+                got = iter(_run(executable, [a for p in programs for a in _inputs(p, data_set)]))
+                wanted = _stepwise(programs, stages, data_set)
+                for program, want, outcome in zip(programs, wanted, outcomes, strict=True):
+                    own = [next(got) for _ in program.results]
+                    if want is not None and _is_specified(program):
+                        same = all(map(np.array_equal, own, want))
+                        outcome.add(same or not mismatch(own, want, ()))
     except Exception:
         return None
-    return {"".join(found) for found in _OPCODE.findall(optimized)}
+    opcodes = [set[str]() for _ in programs]
+    for line in executable.hlo_modules()[0].to_string().splitlines():
+        if found := _PROGRAM.search(line):
+            opcodes[int(found[1])].update(map("".join, _OPCODE.findall(line)))
+    return [
+        Screened("not compared" if not right else "right" if all(right) else "suspect", left)
+        for right, left in zip(outcomes, opcodes, strict=True)
+    ]
+
+
+def run_stepwise(program: Block) -> None:
+    """To tell whether the program itself ever ends."""
+    with enable_x64(True):
+        for data_set in range(DATA_SETS):
+            _stepwise([program], _stages([program]), data_set)
 
 
 def examine(program: Block) -> Verdict:
-    """Compile it as a user would, and compare it with its steps run one at a time."""
+    """Compile it as a user would, and compare it with its steps run one at a time on the CPU."""
     with enable_x64(True), np.errstate(all="ignore"):
-        alone = [_alone(program, step) for step in program.steps if step.name != CONSTANT]
-        try:
-            steps = [(each, _compiled(graph.text_of(each), False)) for each in alone]
-        except Exception as error:
-            return Verdict("refused", str(error))
-        executable = _compiled.__wrapped__(graph.text_of(program), True)
-        verdict = Verdict("not compared")
+        for step in graph.operations(program):
+            try:
+                for device in _devices():
+                    _cached(graph.text_of(alone(program, step)), device)
+            except Exception as error:
+                return Verdict("refused", str(error), refused=step)
+        executable = compiled(graph.text_of(program), _devices()[0], optimized=True)
+        stages, verdict = _stages([program]), Verdict("not compared")
         for data_set in range(DATA_SETS):
-            inputs = _inputs(program, data_set)
-            got = _run(executable, inputs)
-            want = _stepwise(program, steps, inputs) if _is_specified(program) else None
+            got = _run(executable, _inputs(program, data_set))
+            (want,) = _stepwise([program], stages, data_set) if _is_specified(program) else [None]
             if want is None:
                 continue
-            nudges = range(1, NUDGED_RUNS + 1)
-            if found := mismatch(got, want, (_stepwise(program, steps, inputs, n) for n in nudges)):
+            nudged = (_stepwise([program], stages, data_set, n + 1)[0] for n in range(NUDGED_RUNS))
+            if found := mismatch(got, want, nudged):
                 text = (
                     f"At {found.at}, result {found.result} is {got[found.result][found.at]}. "
-                    f"Its operations, run one at a time, give {found.want}."
+                    f"Its operations, run one at a time on the CPU, give {found.want}."
                 )
                 return Verdict("wrong", text, data_set, found)
             verdict = Verdict("right")
