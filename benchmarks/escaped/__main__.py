@@ -51,7 +51,7 @@ def run(name: str, stacks: dict[str, str], arguments: list[str], seconds: float)
         shutil.rmtree(project, ignore_errors=True)  # no kept seed may give it a head start
         project.mkdir(parents=True)
         lines = (f"stacks.{s}.python = {json.dumps(python_with(v))}\n" for s, v in stacks.items())
-        (project / "harness.toml").write_text("".join(lines))
+        (project / "harness.toml").write_text("".join(lines) + "explain.automatic = false\n")
         variables = {"PYTHONPATH": str(REPOSITORY), "HARNESS_SEARCH_SECONDS": str(seconds)}
         variables[WITHOUT_ECOSYSTEM] = "1"
         timed([*HARNESS, *arguments, "--out=run"], project, os.environ | variables)

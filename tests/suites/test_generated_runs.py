@@ -75,11 +75,11 @@ def test_a_finding_is_a_case_and_a_ticket_and_is_kept_until_it_passes(project):
 
     stacks = (f'stacks.{n}.env.PYTHONPATH = "{project.faulty["PYTHONPATH"]}"\n' for n in "ab")
     project.write("harness.toml", "".join(stacks))
-    for old, outcome in (("default", "failed"), ("b", "existing")):
+    for old, outcome, verdict in (("default", "failed", "fail"), ("b", "existing", "pass")):
         (project.kept.parents[1] / "a").mkdir(exist_ok=True)
         shutil.copytree(project.kept, project.kept.parents[1] / "a/generated", dirs_exist_ok=True)
         compared = project.run(FILE, "-k", file[:-3], "--stack=a", f"--against={old}")
-        assert (compared.outcomes[name], compared.cases[name].undecided) == (outcome, False)
+        assert (compared.outcomes[name], compared.run.verdict) == (outcome, verdict)
 
     again = project.run(case.id, **project.faulty)
     assert again.cases[name].message.splitlines()[:2] == case.message.splitlines()[:2]

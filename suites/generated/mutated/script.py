@@ -11,6 +11,8 @@ from ..store import OUTLINE
 from . import graph, session
 from .graph import Block
 
+Functions = Sequence[Callable[..., Any]]
+
 _IMPORTS = """import base64
 import inspect
 import re
@@ -21,7 +23,12 @@ import jax
 import ml_dtypes
 import numpy as np
 """
-_COPIED = (modules.text_of, portable._converters, portable.from_artifact, replaying.compile_program)
+_COPIED: Functions = (
+    modules.text_of,
+    portable._converters,
+    portable.from_artifact,
+    replaying.compile_program,
+)
 COMPILING = 'compile_program({"text": text, "devices": 1, "propagation": []})'
 
 
@@ -41,7 +48,7 @@ def script_of(program: Block, outline: str, verdict: session.Verdict | None) -> 
             f"value = np.asarray(got[{wrong.result}][0])[{wrong.at}].item()",
             f"assert abs(value - {wrong.want!r}) <= {wrong.allowed!r}, f'it gave {{value}}'",
         ]
-    functions = [replaying.execute, session.made_up]
+    functions: Functions = [replaying.execute, session.made_up]
     return script_around(artifact_of(program), outline, functions, lines)
 
 
@@ -49,9 +56,7 @@ def artifact_of(program: Block) -> str:
     return portable.to_artifact(graph.text_of(program), 1)
 
 
-def script_around(
-    artifact: str, outline: str, functions: Sequence[Callable[..., Any]], lines: Sequence[str]
-) -> str:
+def script_around(artifact: str, outline: str, functions: Functions, lines: Sequence[str]) -> str:
     """The lines can use the module's `text`, and copies of the functions."""
     head = [
         f"{OUTLINE}{outline}",
