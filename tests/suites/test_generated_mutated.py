@@ -207,3 +207,16 @@ def test_a_process_on_another_device_is_refused(device, monkeypatch):
     monkeypatch.setattr(device, "_identity", "gpu (NVIDIA A100)")
     with pytest.raises(RuntimeError, match=r"found cpu \(cpu\), not gpu"):
         device.run("")
+
+
+@pytest.mark.parametrize(
+    ("function", "old", "new"),
+    [
+        (jnp.fft.fft, "i64: 4>", "i64: 5>"),
+        (lambda x: x[jnp.arange(2)], "i64: 1, 4>", "i64: 0, 4>"),
+    ],
+)
+def test_what_the_verifier_overlooks_is_invalid_too(function, old, new):
+    program = program_of(function)
+    steps = tuple(replace(s, attributes=s.attributes.replace(old, new)) for s in program.steps)
+    assert mutants.verified(program) and not mutants.verified(replace(program, steps=steps))

@@ -45,8 +45,8 @@ _ENDING = re.compile(r"(?: \{(.*)\})? : \((.*)\) -> (.*)")
 _TYPE = re.compile(r"tuple<.*>|tensor<[^<>]*(?:<\w+>)?>|![\w.]+")
 # Made-up data keeps none of these promises, and without the last a sort has several right results.
 _FLAGS = {"indices_are_sorted": "false", "unique_indices": "false", "is_stable": "true"}
-# It follows from the dtype, which a mutation may change.
-_COMPARE_TYPE = re.compile(r"compare_type = #stablehlo<comparison_type (?:FLOAT|\w*SIGNED)>, ")
+# It must suit the dtype, which a mutation may change.
+_COMPARE_TYPE = re.compile(r"compare_type = #stablehlo<comparison_type \w+>, ")
 _numbers = itertools.count()
 
 

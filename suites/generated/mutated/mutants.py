@@ -13,7 +13,7 @@ from jaxlib.mlir import ir
 from ..choices import Choices
 from ..program import InvalidError
 from . import graph, mutations
-from .graph import Block, Value
+from .graph import Block, Step, Value
 from .mutations import FAMILIES, MUTATIONS, Other
 from .pieces import MAX_ELEMENTS, Corpus, is_usable
 
@@ -33,6 +33,31 @@ def _context() -> Any:
     return mlir.make_ir_context()
 
 
+def _slips_through(step: Step) -> bool:
+    """Whether it is invalid, or JAX would refuse it, though StableHLO's verifier does not."""
+    if step.name == "stablehlo.bitcast_convert":
+        sides = (*step.operands, *step.results)
+        before, after = (value.size * graph.DTYPES[value.dtype].itemsize for value in sides)
+        return before != after or "i1" in [value.dtype for value in sides]
+    if step.name == "stablehlo.fft":
+        lengths = _numbers("fft_length", step)
+        signal = step.results[0] if "IRFFT" in step.attributes else step.operands[0]
+        return signal.shape[-len(lengths) :] != lengths
+    if step.name == "stablehlo.gather":
+        sizes = _numbers("slice_sizes", step)
+        dropped = (
+            *_numbers("collapsed_slice_dims", step),
+            *_numbers("operand_batching_dims", step),
+        )
+        return any(sizes[axis] == 0 for axis in dropped)
+    return False
+
+
+def _numbers(attribute: str, step: Step) -> tuple[int, ...]:
+    found = re.search(rf"{attribute} = (?:array<i64:|dense<\[?|\[)([-\d, ]*)", step.attributes)
+    return tuple(map(int, re.findall(r"-?\d+", found[1]))) if found else ()
+
+
 def verified(program: Block, max_elements: int = MAX_ELEMENTS) -> Block | None:
     """With the result types that the verifier infers. None if it is invalid."""
     for _ in range(len(program.steps) + 1):
@@ -40,7 +65,7 @@ def verified(program: Block, max_elements: int = MAX_ELEMENTS) -> Block | None:
             return None
         try:
             ir.Module.parse(graph.text_of(program), _context())
-            return program
+            return None if any(map(_slips_through, graph.walk(program))) else program
         except (ir.MLIRError, IndexError, OverflowError) as error:
             found = _INFERRED.search(str(error))
         if not found:

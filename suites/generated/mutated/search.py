@@ -12,6 +12,8 @@ from .graph import Block, Step
 from .pieces import Corpus
 
 BATCH = 24
+# So many batches of the sweep take as long as one of random mutants, which have more steps.
+SWEPT = 3
 # One batch in so many has its machine code optimized, which takes several times as long.
 OPTIMIZED = 7
 # A mutant that shows this many rewrites that none has shown before is mutated further.
@@ -43,9 +45,8 @@ class Mutator:
         self._corpus = corpus
         self._choose = Choices(findings.number_of(origin))
         sweep = mutants.sweep(corpus, Choices(findings.number_of(f"{origin} sweep")))
-        self._sources = itertools.cycle(
-            [sweep, mutants.at_random(corpus, self._choose, self._again)]
-        )
+        at_random = mutants.at_random(corpus, self._choose, self._again)
+        self._sources = itertools.cycle([*itertools.repeat(sweep, SWEPT), at_random])
         self._batches = 0
         self._novel: list[Block] = []
         self._rewrites: set[tuple[str, str]] = set()

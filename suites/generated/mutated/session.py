@@ -189,14 +189,32 @@ def _is_specified(program: Block) -> bool:
     return all(s.operands[-1] in own for s in steps if s.name in _REDUCTIONS)
 
 
+def _refused(programs: Sequence[Block]) -> list[Block]:
+    """Those that do not compile, found by halving."""
+    try:
+        compiled(graph.text_of(*programs), _devices()[0])
+        return []
+    except Exception:
+        half = len(programs) // 2
+        return _refused(programs[:half]) + _refused(programs[half:]) if half else list(programs)
+
+
 def screen(programs: Sequence[Block], optimized: bool) -> list[Screened] | None:
     """Compile them as one module, and compare each with its steps, allowing for little rounding.
 
-    None if that raises: it is mostly a refusal, which is not worth a fresh process.
+    One that does not compile is a suspect. None if anything else raises.
     """
     try:
+        executable = compiled(graph.text_of(*programs), _devices()[0], optimized)
+    except Exception:
+        refused = _refused(programs)
+        rest = [program for program in programs if program not in refused]
+        screened = (screen(rest, optimized) if rest else []) if refused else None
+        if screened is None:
+            return None
+        return [Screened("suspect", set()) if p in refused else screened.pop(0) for p in programs]
+    try:
         with enable_x64(True), np.errstate(all="ignore"):
-            executable = compiled(graph.text_of(*programs), _devices()[0], optimized)
             stages, outcomes = _stages(programs), [set[bool]() for _ in programs]
             for data_set in range(DATA_SETS):
                 got = iter(_run(executable, [a for p in programs for a in _inputs(p, data_set)]))
