@@ -32,7 +32,7 @@ class Cuda(Backend):
 
     def plugins(self, packages: Strings) -> list[str]:
         built_in = "+cuda" in packages.get("jaxlib", "")
-        names = [*super().plugins(packages), *["jaxlib"] * built_in]
+        names = [*super().plugins(packages), *(["jaxlib"] if built_in else [])]
         return sorted(names, key=lambda name: name.endswith("-pjrt"))
 
     def fingerprint(self, stack: Fingerprint, env: Strings, tool: Tool, stderr: str) -> Fingerprint:

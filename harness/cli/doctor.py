@@ -57,7 +57,8 @@ def _self_test(config: Config, stack: Stack, found: Fingerprint) -> list[str]:
     failed = []
     for tried in self_test(config, stack, found, folder):
         options.show([f"  {tried.result:<9}  {tried.name}: {tried.detail}"])
-        failed += [tried.name] * (tried.result == "FAILED")
+        if tried.result == "FAILED":
+            failed.append(tried.name)
     if failed:
         options.show([f"Did not hold: {', '.join(failed)}. The runs are in {shown(folder)}"])
     else:
@@ -93,7 +94,8 @@ def _facts(config: Config, stack: Stack, found: Fingerprint) -> Iterator[tuple[s
         path = baseline_path(config, found)
         baseline = load_baseline(path)
         held = count(len(baseline.benchmarks), "benchmark") if baseline else "not recorded yet"
-        yield "hardware", found.hardware + ", in exclusive-process mode" * found.exclusive
+        mode = ", in exclusive-process mode" if found.exclusive else ""
+        yield "hardware", found.hardware + mode
         yield "baseline", f"{shown(path)}: {held}"
     entries = [entry for entry in all_entries(config) if entry.applies_to(found)]
     yield "known", f"{count(sum(len(e.tests) for e in entries), 'pattern')} for this stack"

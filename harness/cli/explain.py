@@ -4,7 +4,7 @@ import argparse
 
 from harness.cli import options
 from harness.config.loading import load_config
-from harness.diagnose.explain.faults import explain, faults_of, named_faults
+from harness.diagnose.explain.faults import explain, named_faults, unfinished_faults
 from harness.report import terminal
 from harness.results.run import folder_of, load_run
 from harness.util.files import shown
@@ -24,14 +24,14 @@ def handle(arguments: argparse.Namespace) -> int:
     if arguments.cases:
         faults = named_faults(run, arguments.cases)
     else:
-        faults = [f for f in faults_of(run, folder) if not (f.cause and f.cause.finished)]
+        faults = unfinished_faults(run, folder)
     if faults:
         given = arguments.config
         config = load_config(given) if given else stored_inputs(run.request).config
         budget = config.explain.budget if arguments.budget is None else arguments.budget
         run = explain(run, folder, faults, budget, config)
     lines = list(terminal.causes(run, shown(folder)))
-    notes = [f"Note: {note}" for note in run.notes if "harness explain" in note]
+    notes = [f"Note: {run.unexplained_note}"] if run.unexplained else []
     ending = f"What was tried is in {shown(folder)}/report.html"
     options.show(
         [*lines, *notes, ending] if lines or notes else [f"{run.id} has nothing to explain."]

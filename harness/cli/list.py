@@ -35,7 +35,11 @@ def handle(arguments: argparse.Namespace) -> int:
             *(f"{a.id} {a.outcome} on import: {headline(a.message)}" for a in uncollected),
             *(f"Suite '{name}' is not available: {why}" for name, why in found.unavailable.items()),
             *_totals(by_suite, found.durations, found.stack.backend),
-            *[f"The gate's own time for {count(timed, 'benchmark')} comes on top."] * bool(timed),
+            *(
+                [f"The gate's own time for {count(timed, 'benchmark')} comes on top."]
+                if timed
+                else []
+            ),
         ]
     )
     return 1 if any(a.failed for a in uncollected) else 3 if found.unavailable or not ids else 0

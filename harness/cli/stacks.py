@@ -72,7 +72,8 @@ def _named(config: Config, flag: str, text: str, env: dict[str, str]) -> ChosenS
     else:
         where = config.file or "harness.toml"
         raise InputError(f"{where} has no [stacks.{name}]. {suggest(name, config.stacks)}")
-    name += f"+env-{cache_key(sorted(env.items()))[:4]}" * bool(env)
+    if env:
+        name += f"+env-{cache_key(sorted(env.items()))[:4]}"
     return ChosenStacks(name, stacks={name: derived} if env or derived.python else {})
 
 

@@ -317,8 +317,8 @@ def _object_names(files: Files) -> dict[str, str]:
     """Each file's SHA-256, and an `x` after it if the file is executable."""
 
     def names(paths: list[str]) -> dict[str, str]:
-        modes = {path: os.stat(files[path]).st_mode for path in paths}  # noqa: PTH116
-        return {path: sha256_of(files[path]) + "x" * bool(modes[path] & 0o100) for path in paths}
+        marks = {p: "x" if os.stat(files[p]).st_mode & 0o100 else "" for p in paths}  # noqa: PTH116
+        return {path: sha256_of(files[path]) + marks[path] for path in paths}
 
     paths = list(files)
     with ThreadPoolExecutor(THREADS) as pool:

@@ -80,7 +80,7 @@ def write_report(run: Run, folder: Path) -> list[Path]:
         folder / NAME,
         "report.html",
         run=run,
-        notes=[*run.notes, *filter(None, [damage])],
+        notes=[*run.all_notes, *filter(None, [damage])],
         failures=[
             (cause, shorten(read_log(cause.cases[0], folder), LOG_BYTES), _tickets(cause, links))
             for cause in failures[:MAX_CAUSES]

@@ -28,7 +28,7 @@ def summary(run: Run, folder: str) -> list[str]:
         list(performance(run)),
         list(changes(run)),
         list(causes(run, folder)),
-        [f"Note: {note}" for note in run.notes],
+        [f"Note: {note}" for note in run.all_notes],
         list(_ending(run, folder)),
     ]
     return [printable(line) for section in sections if section for line in ("", *section)]

@@ -20,6 +20,7 @@ from harness.shared.messages import Method, Outcome
 from harness.shared.outputs import ExpectedResults, Output
 from harness.util.errors import InputError
 from harness.util.files import write_text
+from harness.util.formatting import count
 from harness.util.validation import check_format, load_stored, read_stored
 
 FORMAT = 1
@@ -453,7 +454,18 @@ class Run:
     """After a change of driver, the ids that had no fault before it."""
     primitives: dict[str, list[str]] = field(default_factory=dict)
     """For each of JAX's primitives, the dtypes at which a passing test compiled it."""
+    unexplained: int = 0
+    """How many faults the last explanation had no time for."""
     cases: list[Case]
+
+    @property
+    def unexplained_note(self) -> str:
+        cases = count(self.unexplained, "case")
+        return f"There was no time to explain {cases}. `harness explain` goes on with them."
+
+    @property
+    def all_notes(self) -> list[str]:
+        return [*self.notes, self.unexplained_note] if self.unexplained else self.notes
 
     def counts(self) -> Counter[str]:
         return Counter(case.outcome for case in self.cases)

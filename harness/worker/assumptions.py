@@ -64,7 +64,7 @@ def _clock(backend: str) -> str:
     clock, throttled = ClockReader(backend).stop(work)
     if clock is None:
         sys.exit("the vendor's tool is missing, or gave no clock")
-    return f"{clock:.0f} MHz under load" + ", throttled" * throttled
+    return f"{clock:.0f} MHz under load" + (", throttled" if throttled else "")
 
 
 def _profile(backend: str) -> str:

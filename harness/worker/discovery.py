@@ -67,7 +67,8 @@ def _installed(known: Sequence[Backend], packages: Mapping[str, str]) -> list[Ba
         or (isinstance(backend, Plugin) and Path(backend.definition.library).is_file())
     ]
     platforms = [*registered_libraries(os.environ)]
-    platforms += ["tpu"] * any(name.startswith("libtpu") for name in packages)
+    if any(name.startswith("libtpu") for name in packages):
+        platforms.append("tpu")
     others = [m for m in modules if not any(re.fullmatch(b.plugin_modules, m) for b in known)]
     said = _registering() if others else ""
     for listed in re.findall(r"known backends: \[(.*?)\]", said)[-1:]:
@@ -129,7 +130,7 @@ def loaded_libraries() -> set[str]:
 
 def plugin_digest(library: str, loaded: Iterable[str]) -> str:
     """A digest of `library`; or if that is none or only settings, of the plugins in `loaded`."""
-    files = [library] * bool(library)
+    files = [library] if library else []
     if not library or library.endswith(".json"):
         files += sorted(filter(_is_plugin, loaded))
     digest = hashlib.sha256()

@@ -40,10 +40,9 @@ class _SessionWatcher:
 
     def unexplained(self, status: int) -> str:
         """The message for a status that some hook set. There is none if pytest never collected."""
-        hooks = f" These have a pytest_sessionfinish: {', '.join(self._suspects)}." * bool(
-            self._suspects
-        )
-        said = f"A hook made pytest exit with status {status}, which no test explains.{hooks}"
+        said = f"A hook made pytest exit with status {status}, which no test explains."
+        if self._suspects:
+            said += f" These have a pytest_sessionfinish: {', '.join(self._suspects)}."
         return said if self._collecting else ""
 
     @pytest.hookimpl(wrapper=True)

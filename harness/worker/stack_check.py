@@ -18,9 +18,9 @@ def missing_variables(expected: Mapping[str, list[str]]) -> str:
         for name, digests in expected.items()
         if name not in os.environ or not set(digests) <= {*variable_digests(name, os.environ[name])}
     ]
-    return f"These variables are missing or changed in its workers: {', '.join(wrong)}." * bool(
-        wrong
-    )
+    if not wrong:
+        return ""
+    return f"These variables are missing or changed in its workers: {', '.join(wrong)}."
 
 
 class Wheels:

@@ -182,8 +182,10 @@ def _resumable(folder: Path) -> Iterator[None]:
     try:
         yield
     except DiskFullError as error:
-        resume = f" Then go on with `harness run --resume {shown(folder)}`."
-        raise DiskFullError(f"{error}{resume * (folder / JOURNAL).exists()}") from None
+        if not (folder / JOURNAL).exists():
+            raise
+        resume = f"Then go on with `harness run --resume {shown(folder)}`."
+        raise DiskFullError(f"{error} {resume}") from None
 
 
 @contextmanager
@@ -191,7 +193,7 @@ def _progress_of(inputs: Inputs, journal: Journal) -> Iterator[Callable[..., Non
     standing = Standing(inputs, journal)
     with progress(sys.stderr) as show:
         yield lambda activity, now="": show(
-            activity, lambda: standing.describe() + f"; now {now}" * bool(now)
+            activity, lambda: standing.describe() + (f"; now {now}" if now else "")
         )
 
 

@@ -36,7 +36,9 @@ def self_test(config: Config, stack: Stack, found: Fingerprint, out: Path) -> It
     yield _masks(stack, found)
     sharing = _tried(stack, found, "second-process", "two processes", "no search can run")
     why = why_in_turn(found)
-    yield replace(sharing, detail=sharing.detail + f"; pairs run in turn, as {why}" * bool(why))
+    yield replace(
+        sharing, detail=sharing.detail + (f"; pairs run in turn, as {why}" if why else "")
+    )
     if found.on_cpu:
         yield Assumption("memory statistics", "not tried", "on the CPU, the process's are used")
         yield Assumption("clocks", "not tried", "on the CPU, the controls take their place")

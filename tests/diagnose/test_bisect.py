@@ -42,6 +42,15 @@ def between(commits):
     return "--repo=.", f"--good={commits[0]}", f"--bad={commits[-1]}"
 
 
+def test_it_names_the_commit_that_changed_an_applications_results_on_real_jax(real):
+    commits = history(real, "RATE = 0.5", "RATE = 0.5", "RATE = 0.6")
+    script = "import jax, model\nprint('loss', jax.jit(lambda x: x * model.RATE)(3.0))"
+    real.write("work/train.py", script)
+    real.write("harness.toml", "[apps.train]\ncommand = 'python work/train.py'")
+    done = real.harness("bisect", "apps/train::results", "--out=out", *between(commits))
+    assert done.code == 0 and f"The first bad one is {commits[2]}" in done.out
+
+
 @pytest.mark.slow
 def test_it_names_the_commit_past_another_failure_and_leaves_the_work_tree_alone(project):
     commits = history(project, "VALUE = 1", "VALUE = 1", "VALUE = 2", "NONE = 0", "VALUE = 2")

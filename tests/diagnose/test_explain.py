@@ -1,5 +1,6 @@
 """`harness explain`, on a fault that the pinned jax really has and on planted ones."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +17,13 @@ NESTED_SLICES = """
         inner = jax.jit(lambda x, i, j: lax.dynamic_slice(lax.dynamic_slice(x, [i], [5]), [j], [2]))
         assert np.asarray(inner(np.arange(16.0), 2, 8)) == pytest.approx([5, 6])
 """
+# Without common subexpression elimination, it computes one product 32 times.
+REPEATED_PRODUCT = """
+    import jax, numpy as np
+    def test_products(jax_benchmark):
+        matrix = jax.device_put(np.eye(128, dtype=np.float32))
+        jax_benchmark(jax.jit(lambda x: sum(x @ x for _ in range(32))), matrix)
+"""
 WRONG_SINE = """
     import os, jax
     from jax._src.interpreters import mlir
@@ -30,7 +38,6 @@ SINES = """
 """
 
 
-@pytest.mark.slow
 def test_a_real_miscompilation_gets_its_operation_a_cure_and_a_script_that_shows_it(real):
     real.write("test_a.py", NESTED_SLICES)
     done = real.run("test_a.py")
@@ -47,6 +54,18 @@ def test_a_real_miscompilation_gets_its_operation_a_cure_and_a_script_that_shows
     (ticket,) = done.folder.glob("tickets/*.md")
     assert f"## Cause\n\n```text\n{cause.summary}\nWorkaround: XLA_FLAGS" in ticket.read_text()
     assert real.resume(done.folder).cases["test_slices"].cause == cause
+
+
+def test_a_slowdown_gets_its_operation_its_cure_and_the_change_in_its_program(real):
+    real.write("test_a.py", REPEATED_PRODUCT)
+    slow = "--xla_disable_hlo_passes=cse"
+    done = real.run("test_a.py", f"--env=XLA_FLAGS={slow}", "--against=default")
+    assert real.harness("explain", done.folder).code == 0
+    cause = done.run.benchmarks[0].cause
+    assert (cause.cures, cause.finished) == (["unset XLA_FLAGS"], True)
+    assert cause.layer == "compiler" and cause.operation == cause.profile[0][0]
+    assert "The compiled program has changed" in cause.evidence[0]
+    assert "\n+ " in (done.folder / cause.hlo_diff).read_text()
 
 
 @pytest.mark.slow
@@ -82,6 +101,15 @@ def test_a_failure_that_comes_and_goes_gets_no_cure(project):
     project.harness("explain", done.folder, "test_a")
     cause = done.cases["test_a"].cause
     assert "only in some runs" in cause.summary and cause.cures == []
+
+
+def test_a_failure_that_the_time_limit_left_unconfirmed_is_explained(project):
+    project.write("test_a.py", "def test_a(): assert False")
+    folder = project.run("test_a.py").folder
+    stored = json.loads((folder / "results.json").read_text())
+    stored["cases"][0]["unconfirmed"] = True
+    (folder / "results.json").write_text(json.dumps(stored))
+    assert "1 case" in project.harness("explain", folder, "--budget=0").out
 
 
 def test_it_says_why_it_cannot_explain(project):

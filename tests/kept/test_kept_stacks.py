@@ -365,3 +365,22 @@ def test_an_interrupted_recording_is_resumed_and_a_repeated_one_adds_a_sitting(l
         return len(json.loads(lab.baseline.read_text())["benchmarks"][NAME]["earlier"])
 
     assert (earlier(), earlier(CALLERS="2")) == (1, 0)
+
+
+def test_a_kept_stack_of_real_jax_catches_heavier_source(real):
+    """Its clock counts the operations of the compiled program, so nothing here is timed."""
+    source = """
+        import jax, numpy as np, pytest
+        matrix, flops = np.eye(SIZE, dtype=np.float32), [0.0]
+        square = jax.jit(lambda x: x @ x).lower(matrix).compile()
+        def step(): flops[0] += square.cost_analysis()["flops"]
+        @pytest.mark.benchmark(timer=lambda: flops[0] / 1e6)
+        def test_step(benchmark): benchmark.pedantic(step, rounds=3)
+    """
+    real.write("harness.toml", "[gate]\nprocesses = 3\nbudget = 0")
+    real.write("checks/test_a.py", source.replace("SIZE", "10"))
+    assert real.harness("baseline", "record", "checks").code == 0
+    real.write("checks/test_a.py", source.replace("SIZE", "11"))
+    done = real.run("checks")
+    assert done.code == 1
+    assert "test_a.py has changed: +33.1% from the source, +0.0% from the stack" in done.out

@@ -30,7 +30,7 @@ def explain_change(
         inquiry.summary = f"{inquiry.symptom} cannot be traced, since its saved programs are gone."
         return
     if stream := stream_change(oracle, new):
-        inquiry.layer, inquiry.operation = "jax", "random"
+        inquiry.blame("jax", "The two stacks have different settings for random numbers.", "random")
         inquiry.summary = f"{inquiry.symptom} comes from jax itself. {stream}"
         return
     runner = CaseRunner(inquiry.trials, inquiry.bad)
@@ -40,12 +40,12 @@ def explain_change(
             return _explain_program(inquiry, findings)
     inquiry.evidence.append("Given the old run's inputs, its programs give the old results.")
     if unlike := first_unlike(oracle.observation.programs, new.programs):
-        inquiry.layer, inquiry.operation = "jax", f"jit({function_of(unlike)})"
         inquiry.line = unlike.source
-        inquiry.evidence.append(
+        because = (
             f"{function_of(unlike)} is the first to give another result. The new stack calls it "
             "with other inputs, or makes another program of it."
         )
+        inquiry.blame("jax", because, f"jit({function_of(unlike)})")
     else:
         inquiry.summary = (
             f"{inquiry.symptom} arises outside its compiled programs: in its own source or data, "
@@ -66,15 +66,16 @@ def _explain_program(inquiry: Inquiry, findings: list[WrongProgram]) -> None:
         return
     program, again = isolated[0], replays[0]
     if again.difference < min(first.worst.difference or 0, 1) / 10:
-        inquiry.layer = "jax" if first.text != first.old.text else "compiler"
-        inquiry.evidence.append(
-            "The new jax makes another program of it; the old one is right on the new compiler."
-            if inquiry.layer == "jax"
-            else "It is the same program on both stacks, and is wrong only with all its results."
-        )
+        if first.text != first.old.text:
+            because = "The new jax makes another program of it; the old one is right on the new"
+            inquiry.blame("jax", f"{because} compiler.")
+        else:
+            because = (
+                "It is the same program on both stacks, and is wrong only with all its results."
+            )
+            inquiry.blame("compiler", because)
         return
-    inquiry.layer = "compiler"
-    inquiry.evidence.append("The old stack's own program is as wrong on the new stack.")
+    inquiry.blame("compiler", "The old stack's own program is as wrong on the new stack.")
     culprit = Culprit(program, again.difference, inquiry.operation)
     if inquiry.good and not first.old.edits.trips:
         culprit = culprits.shrink(trials, bad, Witness("on the good stack", inquiry.good), culprit)

@@ -67,11 +67,11 @@ def as_trial(trials: Trials, setting: Setting, culprit: Culprit) -> Trial:
 
 
 def with_made_up_data(
-    trials: Trials, bad: Setting, well: Setting, program: Program
+    trials: Trials, bad: Setting, passing: Setting, program: Program
 ) -> list[Culprit]:
     """Copies of a program that hold none of the user's data, the most wrong first."""
     copies = edited(trials, bad, program, "make-up")
-    rights = replay(trials, well, copies)
+    rights = replay(trials, passing, copies)
     copies = [
         replace(c, outputs=r.outputs) for c, r in zip(copies, rights, strict=True) if not r.error
     ]

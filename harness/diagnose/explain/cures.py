@@ -15,6 +15,8 @@ from harness.util.formatting import count
 
 MAX_TOGETHER = 3
 NO_LIMIT = 10**9
+CHANGED_FLAG, LLVM_PASS, SWITCHED_OFF, NO_OPTIMIZATION = range(4)
+"""The kinds of cure, narrowest first."""
 
 _PASSES = "--xla_disable_hlo_passes="
 _LLVM_LIMIT = "--xla_backend_extra_options=-opt-bisect-limit="
@@ -29,7 +31,7 @@ class Cure:
     flags: tuple[str, ...]
     proof: str = ""
     breadth: tuple[int, int] = (0, 0)
-    """The less it changes, the lower."""
+    """The narrowest cure sorts first: by its kind, then by the lines of HLO that it changes."""
 
     @property
     def setting(self) -> str:
@@ -51,37 +53,46 @@ class CureSearch:
     bad: Setting
     good: Setting | None
     evidence: list[str]
+    ruled_out: list[str]
     cures: list[Cure] = field(default_factory=list)
     _flags: dict[str, str] = field(default_factory=dict)
     _optimized: list[str] = field(default_factory=list)
     _effects: dict[tuple[str, ...], Effect] = field(default_factory=dict)
 
-    def search(self, known: Sequence[Cure], *, thorough: bool) -> None:
+    def search(self, known: Sequence[Cure], *, thorough: bool, has_cure: bool) -> None:
         """Start with the `known` cures of the run's other faults.
 
-        Unless `thorough`, it ends once a flag that differs between the stacks is a cure.
+        Unless `thorough`, it tries only the flags that differ between the stacks if one of those is
+        a cure, or if the fault `has_cure` already.
         """
         for cure in known:
             helps = cure.is_general and self._effect(cure.flags) == "cured"
             if helps and (proof := self.symptom.proof(self.bad.with_flags(*cure.flags))):
                 self.cures.append(Cure(cure.switch, cure.flags, proof, cure.breadth))
-        if self.cures and all(cure.breadth[0] == 0 for cure in self.cures):
+        if self.cures and all(cure.breadth[0] == CHANGED_FLAG for cure in self.cures):
             return
         self._flags = self._flags_of(self.bad)
         changed = self._changed_defaults()
         features = [flag for flag in self._features() if flag not in changed]
         changed, features = self._accepted(changed, features)
-        self._among(changed, "flag", " whose value differs on the good stack", 0, _flag_name)
-        if not thorough and any(cure.breadth[0] == 0 for cure in self.cures):
+        self._among(
+            changed, "flag", " whose value differs on the good stack", CHANGED_FLAG, _flag_name
+        )
+        has_cure |= any(cure.breadth[0] == CHANGED_FLAG for cure in self.cures)
+        if has_cure and not thorough:
             return
         passes = self._passes()
-        self._among(features, "optional feature", "", 2, _flag_name)
-        self._among(passes, "HLO pass", " that changed a module", 2, _pass_name)
-        if self.bad.context.fingerprint.on_cpu:
+        self._among(features, "optional feature", "", SWITCHED_OFF, _flag_name)
+        self._among(passes, "HLO pass", " that changed a module", SWITCHED_OFF, _pass_name)
+        if self._compiles_for_cpu:
             self._llvm()
         for flag in passes if not self.cures else ():  # one that is needed may have hidden another
             if self._effect((flag,)) == "cured":
-                self._prove([flag], 2, _pass_name(flag))
+                self._prove([flag], SWITCHED_OFF, _pass_name(flag))
+
+    @property
+    def _compiles_for_cpu(self) -> bool:
+        return self.bad.context.fingerprint.on_cpu and not self.bad.context.request.compile_for
 
     def _among(
         self, flags: list[str], noun: str, which: str, rank: int, name: Callable[[str], str]
@@ -92,7 +103,7 @@ class CureSearch:
             if len(group) <= MAX_TOGETHER
         ]
         if flags and not any(found):
-            self.evidence.append(f"Ruled out: {count(len(flags), noun)}{which}.")
+            self.ruled_out.append(f"{count(len(flags), noun)}{which}")
 
     def _effect(self, flags: tuple[str, ...]) -> Effect:
         if flags not in self._effects:
@@ -106,7 +117,7 @@ class CureSearch:
         if not (proof := self.symptom.proof(self.bad.with_flags(*flags))):
             return False
         self.cures.append(Cure(switch, flags, proof, (rank, NO_LIMIT)))
-        if rank == 2:
+        if rank == SWITCHED_OFF:
             diff = difflib.unified_diff(self._optimized, self._dump(flags)[1], n=0)
             self.cures[-1] = Cure(switch, flags, proof, (rank, sum(1 for _ in diff)))
         return True
@@ -120,7 +131,7 @@ class CureSearch:
         if done.code != 0:
             self.evidence.append(f"XLA's flags could not be read: {done.last_error}")
             return {}
-        others = "xla_(gpu|tpu)_" if setting.context.fingerprint.on_cpu else "xla_(cpu|tpu)_"
+        others = "xla_(gpu|tpu)_" if self._compiles_for_cpu else "xla_(cpu|tpu)_"
         flags: dict[str, str] = json.loads(file.read_text())
         return {
             n: v for n, v in flags.items() if not (re.match(others, n) or _NO_FEATURE.search(n))
@@ -181,9 +192,9 @@ class CureSearch:
         ]
         for flag in levels:
             if self._effect((flag,)) == "cured":
-                self._prove([flag], 3, _flag_name(flag))
+                self._prove([flag], NO_OPTIMIZATION, _flag_name(flag))
         if self._effect((f"{_LLVM_LIMIT}0",)) != "cured":
-            self.evidence.append("Ruled out: LLVM's optional passes.")
+            self.ruled_out.append("LLVM's optional passes")
             return
 
         def passes_run(limit: int) -> dict[int, str]:
@@ -200,14 +211,14 @@ class CureSearch:
             cured, broken = (middle, broken) if is_cured else (cured, middle)
         if broken and self._effect((f"{_LLVM_LIMIT}{broken}",)) != "cured":
             name = names.get(broken, f"number {broken}")
-            self._prove([f"{_LLVM_LIMIT}{cured}"], 1, f"the LLVM pass {name}")
+            self._prove([f"{_LLVM_LIMIT}{cured}"], LLVM_PASS, f"the LLVM pass {name}")
 
 
 def _joined(flags: Sequence[str]) -> tuple[str, ...]:
     """The flags, with the passes to disable in one list."""
     passes = [flag.removeprefix(_PASSES) for flag in flags if flag.startswith(_PASSES)]
     others = [flag for flag in flags if not flag.startswith(_PASSES)]
-    return (*others, *[_PASSES + ",".join(passes)] * bool(passes))
+    return (*others, _PASSES + ",".join(passes)) if passes else tuple(others)
 
 
 def _flag_name(flag: str) -> str:

@@ -51,8 +51,8 @@ def explain_failure(inquiry: Inquiry, case: Case) -> None:
         inquiry.evidence.append("It compiled no program before it failed.")
     found = _replay_elsewhere(inquiry, witnesses, captured) if not inquiry.layer else None
     inquiry.find_switches(failure)
-    if not (found or inquiry.good) and (well := inquiry.well):
-        found = _replay_elsewhere(inquiry, [Witness("with the cure", well)], captured)
+    if not (found or inquiry.good) and (passing := inquiry.passing):
+        found = _replay_elsewhere(inquiry, [Witness("with the cure", passing)], captured)
     if not (found or inquiry.layer):
         found = _interpret(inquiry, captured)
     culprit = found and culprits.shrink(inquiry.trials, inquiry.bad, *found)
@@ -109,7 +109,7 @@ def _find_good_stack(inquiry: Inquiry) -> None:
 
 
 def _try_elsewhere(inquiry: Inquiry, failure: Failure) -> list[Witness]:
-    """Run it without jit, on the CPU and on another device. Returns where programs run well."""
+    """Run it without jit, on the CPU and on another device. Returns where it passes."""
     bad, stack = inquiry.bad, inquiry.bad.context.fingerprint
     witnesses = [Witness("on the good stack's backend", inquiry.good)] if inquiry.good else []
 
@@ -131,8 +131,7 @@ def _try_elsewhere(inquiry: Inquiry, failure: Failure) -> list[Witness]:
         # On one device alone, a test that needs several may pass for another reason.
         fails_alone = bool(bad.mask) or failure.is_same(inquiry.trials.run(replace(bad, mask=own)))
         if fails_alone and passes(replace(bad, mask=others[0]), "On another device"):
-            inquiry.layer = "device"
-            inquiry.evidence.append(f"It fails with {' '.join(map('='.join, own.items()))}.")
+            inquiry.blame("device", f"It fails with {' '.join(map('='.join, own.items()))}.")
     return witnesses
 
 
@@ -144,57 +143,56 @@ def _blame_traceback(inquiry: Inquiry, trial: Trial, *, computed: bool) -> None:
     file, function = frames[-1]
     if computed and not re.search(r"(^|/)jax(lib)?/", file):
         return  # it may be the test's own way to report a wrong result
-    inquiry.evidence.append(
-        f"It was raised in {function}, in {file}, outside any compiled program."
-    )
+    where = f"It was raised in {function}, in {file}, outside any compiled program."
     if re.search(r"(^|/)jax(lib)?/", file):
-        inquiry.layer, inquiry.operation = "jax", function * function.isidentifier()
+        inquiry.blame("jax", where, function if function.isidentifier() else "")
     elif "-packages/" in file:
-        inquiry.layer = "library"
-    elif not inquiry.good:
-        inquiry.layer = "source"
+        inquiry.blame("library", where)
+    elif inquiry.good:  # the same source passes there
+        inquiry.evidence.append(where)
+    else:
+        inquiry.blame("source", where)
 
 
 def _replay_elsewhere(
     inquiry: Inquiry, witnesses: list[Witness], captured: list[Program]
 ) -> tuple[Witness, Culprit] | None:
-    """Replay its programs where they may run well, to tell jax from the compiler."""
+    """Replay its programs where they may be right, to tell jax from the compiler."""
     trials, bad = inquiry.trials, inquiry.bad
     if any(program.devices > 1 for program in captured) and inquiry.layer != "partitioner":
         witnesses = [Witness("on one device", bad, "unsharded"), *witnesses]
     for witness in witnesses:
         culprit, complete = culprits.find_culprit(trials, bad, witness, captured)
         if culprit:
-            inquiry.evidence.append(f"Its program {culprit.program.name} is well {witness.name}.")
             sharded = witness.action == "unsharded" or inquiry.layer == "partitioner"
-            inquiry.layer = "partitioner" if sharded else "compiler"
+            because = f"Its program {culprit.program.name} is right {witness.name}."
+            inquiry.blame("partitioner" if sharded else "compiler", because)
             return witness, culprit
         if complete:
             inquiry.evidence.append(f"Its programs give the same results {witness.name}.")
         if complete and witness.setting is inquiry.good:
             own = culprits.capture(trials, witness.setting)[1]
             if differing := culprits.last_differing(captured, own):
-                inquiry.layer, inquiry.operation = "jax", culprits.changed_operation(*differing)
-                inquiry.evidence.append("The good stack's jax makes another program of it.")
+                because = "The good stack's jax makes another program of it."
+                inquiry.blame("jax", because, culprits.changed_operation(*differing))
                 break
     return None
 
 
 def _interpret(inquiry: Inquiry, captured: list[Program]) -> tuple[Witness, Culprit] | None:
     if culprits.unfinished(captured):
-        inquiry.layer = "compiler"
-        inquiry.evidence.append(f"It failed in the program {captured[-1].name}.")
+        inquiry.blame("compiler", f"It failed in the program {captured[-1].name}.")
         return None
     witness = Witness("in StableHLO's reference interpreter", inquiry.bad, "interpret")
     culprit, complete = culprits.find_culprit(inquiry.trials, inquiry.bad, witness, captured)
     if culprit:
-        inquiry.layer = "compiler"
-        inquiry.evidence.append(f"{culprit.program.name} gives another result {witness.name}.")
+        inquiry.blame("compiler", f"{culprit.program.name} gives another result {witness.name}.")
         return witness, culprit
-    if complete:
-        inquiry.evidence.append(f"Its programs give the same results {witness.name}.")
-    if complete and not inquiry.good:
-        inquiry.layer, inquiry.operation = "jax", culprits.function_name(captured[-1])
+    same = f"Its programs give the same results {witness.name}."
+    if complete and inquiry.good:
+        inquiry.evidence.append(same)
+    elif complete:
+        inquiry.blame("jax", same, culprits.function_name(captured[-1]))
         inquiry.summary = (
             f"{inquiry.symptom} is not the compiler's: its programs compute what they say, so it "
             "comes from what jax made of the function, or from what the test expects."

@@ -106,6 +106,13 @@ def faults_of(run: Run, folder: Path, each: int | None = None) -> list[Fault]:
     return [member for _, member in sorted(ranked, key=lambda pair: pair[0])]
 
 
+def unfinished_faults(run: Run, folder: Path) -> list[Fault]:
+    """Those that have no finished explanation. Failures that were not run again come last."""
+    unconfirmed = [case for case in run.cases if case.unconfirmed and case.outcome in FAILING]
+    faults = [*faults_of(run, folder), *unconfirmed]
+    return [fault for fault in faults if not (fault.cause and fault.cause.finished)]
+
+
 def named_faults(run: Run, names: Sequence[str]) -> list[Fault]:
     """Those that these ids, files or folders name. Raises InputError if one names none."""
     known = [c for c in run.cases if c.outcome in ("known-failure", "existing") and c.reproduce]
@@ -148,16 +155,10 @@ def explain(
                 explained += 1
         finally:
             left_over = len(faults) - explained
-            run = amend(folder, lambda now: _with_note(with_saved_causes(now, folder), left_over))
+            run = amend(
+                folder, lambda now: replace(with_saved_causes(now, folder), unexplained=left_over)
+            )
     return run
-
-
-def _with_note(run: Run, unexplained: int) -> Run:
-    start = "There was no time to explain"
-    notes = [note for note in run.notes if not note.startswith(start)]
-    if unexplained:
-        notes.append(f"{start} {count(unexplained, 'case')}. `harness explain` goes on with them.")
-    return replace(run, notes=notes)
 
 
 @contextmanager

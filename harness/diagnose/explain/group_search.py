@@ -18,7 +18,8 @@ def curing_sets(items: Sequence[T], effect: Callable[[list[T]], Effect]) -> Iter
     if not items or (found := effect(list(items))) == "same":
         return
     if len(items) == 1:
-        yield from [list(items)] * (found == "cured")
+        if found == "cured":
+            yield list(items)
         return
     first, second = list(items[: len(items) // 2]), list(items[len(items) // 2 :])
     any_inside = False

@@ -1,4 +1,4 @@
-"""Writes a script that shows a fault with only jax and NumPy. It is kept only if it does.
+"""Writes a script that shows a fault with only jax and NumPy. It is saved only if it does.
 
 The test's own code reads best, so that is tried first. Otherwise the script holds the StableHLO.
 """
@@ -56,26 +56,28 @@ def write_failure_script(inquiry: Inquiry, first: Trial, culprit: Culprit | None
         check = _CHECK_RESULT.format(tolerance=min(culprit.difference / 4, 1e-3) or 1e-3)
         bodies.append(_with_program(culprit.program, check))
     for script in (header + body for body in bodies if body):
-        fails, well = _fails_alike(_run(inquiry, inquiry.bad, script), first), inquiry.well
-        if fails and (well is None or _run(inquiry, well, script).code == 0):
-            return _keep(inquiry, script)
+        fails, passing = _fails_alike(_run(inquiry, inquiry.bad, script), first), inquiry.passing
+        if fails and (passing is None or _run(inquiry, passing, script).code == 0):
+            return _save(inquiry, script)
     inquiry.evidence.append("No stand-alone script could be made to show it.")
 
 
 def write_slowdown_script(
     inquiry: Inquiry, field: str, costliest: tuple[Program, str] | None
 ) -> None:
-    bad, well = inquiry.bad, inquiry.well
-    for body in _timed_bodies(inquiry, field, costliest) if well and field != "peak_bytes" else ():
-        assert well
+    bad, passing = inquiry.bad, inquiry.passing
+    for body in (
+        _timed_bodies(inquiry, field, costliest) if passing and field != "peak_bytes" else ()
+    ):
+        assert passing
         header = _header(inquiry, costliest and costliest[0])
         unlimited = f'{header}LIMIT = float("inf")\n{body}'
-        slow, fast = (_seconds(_run(inquiry, side, unlimited)) for side in (bad, well))
+        slow, fast = (_seconds(_run(inquiry, side, unlimited)) for side in (bad, passing))
         if fast and slow > MIN_RATIO * fast:
             machine = f"{slow:.3g} s against {fast:.3g} s on {bad.context.fingerprint.hardware}"
             script = f"{header}LIMIT = {math.sqrt(slow * fast):.3g}  # it took {machine}\n{body}"
-            if _run(inquiry, bad, script).code == 1 and _run(inquiry, well, script).code == 0:
-                return _keep(inquiry, script)
+            if _run(inquiry, bad, script).code == 1 and _run(inquiry, passing, script).code == 0:
+                return _save(inquiry, script)
     inquiry.evidence.append("No stand-alone script could be made to show it.")
 
 
@@ -110,8 +112,8 @@ def _read_ignored_data(inquiry: Inquiry, trial: Trial) -> bool:
 
 def _made_up(inquiry: Inquiry, program: Program, *, at_least: float) -> Culprit | None:
     """The program without the user's data, if it is then still wrong by so much."""
-    well = inquiry.well
-    copies = with_made_up_data(inquiry.trials, inquiry.bad, well, program) if well else []
+    passing = inquiry.passing
+    copies = with_made_up_data(inquiry.trials, inquiry.bad, passing, program) if passing else []
     if copies and copies[0].difference >= at_least:
         return copies[0]
     inquiry.evidence.append(
@@ -196,18 +198,15 @@ def _header(inquiry: Inquiry, program: Program | None) -> str:
         f"# dependencies = [{pins}]",
         "# ///",
         f"# It fails with these versions, on {stack.hardware}.",
-        *[f"# Run it with {needs!a} set."] * bool(needs),
-        *(
-            [f"# It passes with jax {good.packages.get('jax')}{', or without that' * bool(needs)}."]
-            if good
-            else []
-        ),
-        "import os\n",
-        *(
-            f"os.environ.setdefault({k!r}, {v!r})"
-            for k, v in {"JAX_PLATFORMS": stack.platform, **library, **shared, **suite}.items()
-        ),
     ]
+    if needs:
+        lines.append(f"# Run it with {needs!a} set.")
+    if good:
+        without = ", or without that" if needs else ""
+        lines.append(f"# It passes with jax {good.packages.get('jax')}{without}.")
+    lines.append("import os\n")
+    for name, value in {"JAX_PLATFORMS": stack.platform, **library, **shared, **suite}.items():
+        lines.append(f"os.environ.setdefault({name!r}, {value!r})")
     if joined := " ".join(filter(None, flags)):
         lines.append(f'os.environ["XLA_FLAGS"] = {joined + " "!r} + os.getenv("XLA_FLAGS", "")')
     return "\n".join(lines) + "\n"
@@ -231,9 +230,9 @@ def _fails_alike(done: processes.Finished, first: Trial) -> bool:
     return done.code == 1 and any(name in expected for name in raised[-1:])
 
 
-def _keep(inquiry: Inquiry, script: str) -> None:
+def _save(inquiry: Inquiry, script: str) -> None:
     inquiry.script = str(Path(f"{inquiry.files}.py"))
     write_text(inquiry.run_folder / inquiry.script, scrub(script))
     other = "the good stack" if inquiry.good else "the first cure"
-    passes = f", and passed with {other}" * (inquiry.well is not None)
+    passes = f", and passed with {other}" if inquiry.passing else ""
     inquiry.evidence.append(f"The script was run: it failed on this stack{passes}.")

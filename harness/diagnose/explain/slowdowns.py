@@ -39,8 +39,8 @@ def explain_slowdown(inquiry: Inquiry, benchmark: Benchmark, cores: int) -> None
     inquiry.symptom = f"A rise of {change(ratio).lstrip('+')} in {name}"
     factors = {factor.name: factor.verdict for factor in benchmark.factors}
     if benchmark.outside or factors.get(FACTORS["stack-pair"], "regression") != "regression":
-        inquiry.layer = "machine" if benchmark.outside else "source"
-        inquiry.evidence.append(f"The gate found: {benchmark.reason}.")
+        because = f"The gate found: {benchmark.reason}."
+        inquiry.blame("machine" if benchmark.outside else "source", because)
         return
     cores = 0 if factors.get(FACTORS["all-cores-pair"]) == "regression" else cores
     gap, bad = math.log(ratio), inquiry.bad
@@ -113,12 +113,14 @@ def _tell_layers(inquiry: Inquiry, gap: float, new: float, moved: float, old: fl
     if not (new and moved and old) or gap < CLEAR:
         return
     backend, front = math.log(new / moved), math.log(moved / old)
-    inquiry.evidence.append(
+    found = (
         f"Replayed, the same program costs {change(new / moved)} on this backend; on the good "
         f"one, this jax's program costs {change(moved / old)}."
     )
     if max(backend, front) > gap / 2:
-        inquiry.layer = "compiler" if backend > front else "jax"
+        inquiry.blame("compiler" if backend > front else "jax", found)
+    else:
+        inquiry.evidence.append(found)
 
 
 def program_change(old: Replayed, new: Replayed) -> str:

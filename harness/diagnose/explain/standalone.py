@@ -67,13 +67,13 @@ def standalone_test(
     setup = list(_arguments(functions[function], functions, parameters, field))
     call = f"{function}({', '.join(_names_of(functions[function]))})"
     lines, ending = text.splitlines(), "\n".join([*dict.fromkeys(setup), call])
-    kept = _needed([_without_marks(node) for node in body], ast.parse(ending))
-    modules = dict(_modules(kept, imported, set()))
+    needed = _needed([_without_marks(node) for node in body], ast.parse(ending))
+    modules = dict(_modules(needed, imported, set()))
     if any(private.endswith(f"/{name}") for private in withheld for name in modules):
         raise NotAloneError
-    parts = [_source(node, lines) for node in kept]
+    parts = [_source(node, lines) for node in needed]
     embedded = "".join(f"    {name!r}: {_quoted(code)},\n" for name, code in modules.items())
-    start = f"\nMODULES = {{\n{embedded}}}{_MODULES}" * bool(modules)
+    start = f"\nMODULES = {{\n{embedded}}}{_MODULES}" if modules else ""
     return start + "\n".join(parts) + f"\n\n{ending}\n"
 
 
@@ -122,15 +122,15 @@ def _without_marks(node: ast.stmt) -> ast.stmt:
 def _needed(body: list[ast.stmt], ending: ast.AST) -> list[ast.stmt]:
     """The statements that `ending` depends on, and those that are there for their effects."""
     body = [n for n in body if isinstance(n, ast.Import | ast.ImportFrom) or not _is_pytests(n)]
-    kept = [node for node in body if not _defined(node) or getattr(node, "decorator_list", None)]
+    needed = [node for node in body if not _defined(node) or getattr(node, "decorator_list", None)]
     while True:
-        names = _used(ending).union(*map(_used, kept))
-        if not (more := [node for node in body if node not in kept and _defined(node) & names]):
+        names = _used(ending).union(*map(_used, needed))
+        if not (more := [node for node in body if node not in needed and _defined(node) & names]):
             break
-        kept += more
+        needed += more
     if names & (_NOT_ALONE | {"pytest"}):
         raise NotAloneError
-    return [node for node in body if node in kept]
+    return [node for node in body if node in needed]
 
 
 def _is_pytests(node: ast.stmt) -> bool:
