@@ -39,7 +39,7 @@ def with_existing(
         note = " ".join(filter(None, [found.note, doubt if found.result == "shared" else ""]))
         case = replace(case, note=f"{note} {case.note}".strip())
         if found.result == "shared" and not doubt:
-            return replace(case, outcome="existing", unconfirmed=False)
+            return replace(case, outcome="existing", underlying=case.outcome, unconfirmed=False)
         return replace(case, undecided=found.result != "new")
 
     return replace(run, cases=list(map(judged, run.cases)))

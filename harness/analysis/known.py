@@ -15,7 +15,7 @@ from pydantic import AfterValidator, Field, StrictBool
 from harness.analysis.mismatch import is_within, mismatch_in
 from harness.config.settings import BUNDLED, Config
 from harness.config.values import ListOf, Name, Table, Text, load_written
-from harness.results.run import NEVER_RUN, Case
+from harness.results.run import Case
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.ids import PatternIndex, matches
 from harness.shared.signature import headline, join_numbers, normalise, signature
@@ -150,9 +150,9 @@ class KnownFailures:
     def prunable(self, case_id: str) -> bool:
         return any(not (isinstance(e, _Bundled) or e.flaky) for e in self.listing(case_id))
 
-    def is_unreviewed(self, case_id: str, message: str) -> bool:
-        """Whether only bundled entries excuse this error, or keep the case from running."""
-        if message.startswith(NEVER_RUN):
+    def is_unreviewed(self, case_id: str, message: str | None) -> bool:
+        """Whether only bundled entries excuse this error; or with None, stop the case running."""
+        if message is None:
             entries = self.listing(case_id)
         else:
             entries = list(self._with_this_error(case_id, message))
@@ -202,9 +202,7 @@ class KnownFailures:
             if not (any_program or entry.lists_program_in(message)):
                 continue
             if entry.exact:
-                if first_line(entry.error) == first_line(message) or entry.error == first_line(
-                    message
-                ):
+                if first_line(message) in (entry.error, first_line(entry.error)):
                     yield entry
             elif entry.error and (
                 entry.error in message

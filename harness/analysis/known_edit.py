@@ -110,7 +110,7 @@ def _by_bound(cases: list[Case]) -> dict[float | None, list[Case]]:
 
 def prune(run: Run, file: Path) -> tuple[list[str], list[str]]:
     """Drop the patterns whose tests all passed. Returns those, and a reason for each that stays."""
-    dropped, kept = [], []
+    dropped, staying = [], []
     with _editing(file) as (document, entries):
         index = PatternIndex((test, test) for entry in entries for test in entry.tests)
         outcomes = defaultdict(set)
@@ -129,7 +129,7 @@ def prune(run: Run, file: Path) -> tuple[list[str], list[str]]:
                 continue
             passing = [test for test in entry.tests if outcomes[test] - {"skipped"} == {"passed"}]
             doubts = {test: _doubt(test, entry, run, test in sized) for test in passing}
-            kept += [f"{test}: {doubt}" for test, doubt in doubts.items() if doubt]
+            staying += [f"{test}: {doubt}" for test, doubt in doubts.items() if doubt]
             gone = {test for test, doubt in doubts.items() if not doubt}
             dropped += sorted(gone)
             if gone == set(entry.tests):
@@ -140,7 +140,7 @@ def prune(run: Run, file: Path) -> tuple[list[str], list[str]]:
                 for place in reversed(range(len(tests))):
                     if entry.tests[place] in gone:
                         del tests[place]
-    return dropped, kept
+    return dropped, staying
 
 
 def _doubt(pattern: str, entry: KnownFailure, run: Run, any_size: bool) -> str:

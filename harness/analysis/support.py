@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Literal, get_args
 
-from harness.analysis.causes import way_of_failing
 from harness.analysis.missing import missing_call
-from harness.results.run import NEVER_RUN, Case, Run
+from harness.results.run import Case, Run
 from harness.shared.ids import exit_id, file_of, function_of
 from harness.shared.signature import MAX_MESSAGE
 
@@ -71,11 +70,11 @@ def _findings(case: Case) -> Iterator[tuple[Subject, Finding]]:
 
 
 def _finding(case: Case, message: str) -> Finding:
-    if case.outcome in ("skipped", "not-run") or case.message.startswith(NEVER_RUN):
+    if case.way_of_failing in ("skipped", "not-run"):
         return Finding("untested", case.id)
     if case.outcome in ("passed", "flaky"):
         return Finding("right", case.id)
-    if way_of_failing(case.message) != "failed":
+    if case.way_of_failing in ("crashed", "timeout"):
         return Finding("crashes", case.id)
     missing = missing_call(message)
     return Finding("unimplemented" if missing else "wrong", case.id, missing)

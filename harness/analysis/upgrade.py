@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from harness.analysis.causes import way_of_failing
 from harness.analysis.diff import BROKEN, UNTRIED, Diff, diff
 from harness.analysis.inherited import with_inherited
 from harness.analysis.losses import find_losses, losses_since_base
@@ -44,7 +43,8 @@ def _unexcused(case: Case, before: dict[str, str]) -> Case:
     if not _passes_within(case.id, before):
         return case
     note = f"The harness lists this fault ({case.note}). To accept it, use `harness known add`."
-    return replace(case, outcome=way_of_failing(case.message), note=note)
+    outcome = case.way_of_failing if case.way_of_failing in FAILING else "failed"
+    return replace(case, outcome=outcome, underlying=None, note=note)
 
 
 def _passes_within(case_id: str, outcomes: Mapping[str, str]) -> list[str]:

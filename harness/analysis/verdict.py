@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from harness.results.run import NEVER_RUN, Run, Verdict
+from harness.results.run import Run, Verdict
 from harness.shared import apps
 from harness.shared.ids import exit_id, file_of, within
 from harness.util.formatting import change, count
@@ -94,7 +94,7 @@ def _empty(run: Run) -> Iterator[str]:
     if run.purpose == "old stack":  # it skips the tests known to pass
         return
     tests = [case for case in run.cases if case.id != exit_id(case.suite)]
-    ran = [c for c in tests if c.outcome != "skipped" and not c.message.startswith(NEVER_RUN)]
+    ran = [c for c in tests if c.outcome != "skipped" and c.underlying != "not-run"]
     if run.share and all(case.waiting for case in ran):
         yield "The time ran out before any test had passed."
         return

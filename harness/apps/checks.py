@@ -309,7 +309,7 @@ class OutputChecks:
             returned=returned,
             sources=sources,
         )
-        self.journal.add(records.ResultsKept(case, expected))
+        self.journal.add(records.ResultsRecorded(case, expected))
 
 
 @dataclass(frozen=True)

@@ -45,11 +45,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         record, "--app", "--compile-for", *options.SELECTION, "--stack", "--install", "--commit"
     )
     options.add(record, "--site", "--processes")
-    record.add_argument("--reason", default="", metavar="TEXT", help="kept with the timings")
+    record.add_argument("--reason", default="", metavar="TEXT", help="stored with the timings")
     record.set_defaults(handler=handle_record)
     accept = actions.add_parser("accept", help="hold later runs to this one")
     options.add(accept, "run", "--config")
-    accept.add_argument("--reason", required=True, metavar="TEXT", help="kept with the change")
+    accept.add_argument("--reason", required=True, metavar="TEXT", help="stored with the change")
     only = "move only the timings, or only the lists of tests that pass and that were lost"
     accept.add_argument("--only", **options.choice(["timings", "tests"], only))
     accept.set_defaults(handler=handle_accept)
@@ -190,8 +190,8 @@ def _accept_timings(run: Run, config: Config, reason: str) -> tuple[list[str], l
         )
     lines += _later_runs(moved, config)
     lines += [f"Dropped {name}: it no longer runs." for name in moved.dropped]
-    kept = sorted({b.id for b in run.benchmarks} - good.keys() - set(moved.dropped))
-    left_out = [f"Left out {name}: it gave no timing that can be trusted." for name in kept]
+    unusable = sorted({b.id for b in run.benchmarks} - good.keys() - set(moved.dropped))
+    left_out = [f"Left out {name}: it gave no timing that can be trusted." for name in unusable]
     return lines, left_out, not (left_out or moved.keeping_failed)
 
 

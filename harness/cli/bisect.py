@@ -83,7 +83,7 @@ def handle(arguments: argparse.Namespace) -> int:
     case = [f"It follows {record.case}"] if record.case else []
     options.show([*case, record.summary, f"The steps are in {shown(folder / NAME)}"])
     if arguments.ticket:
-        from harness.tickets.comments import comment_once  # the client is slow to import
+        from harness.tickets.filing import comment_once  # the client is slow to import
 
         steps = "\n".join(map(_describe, record.steps))
         comment_once(config.jira, arguments.ticket.strip().upper(), f"{record.summary}\n\n{steps}")

@@ -11,16 +11,14 @@ from harness.config.loading import load_config
 from harness.config.plan import make_plan
 from harness.config.settings import Config
 from harness.history.store import History
-from harness.jenkins.base_run import find_base
-from harness.jenkins.build_run import run_of_build
-from harness.jenkins.collect import collect
-from harness.jenkins.definitions import MAIN, PULL_REQUESTS, definitions
+from harness.jenkins.agent import collect
+from harness.jenkins.earlier_runs import find_base, run_of_build
 from harness.jenkins.jobs import find, find_job, jobs_under, latest_builds
 from harness.jenkins.pull import archived_runs, pull, pulled_folder
 from harness.jenkins.server import Server
-from harness.jenkins.setup import set_up
+from harness.jenkins.setup import MAIN, PULL_REQUESTS, definitions, set_up
 from harness.jenkins.trigger import follow, start
-from harness.jenkins.wheels import keep_wheels, target_commit, wheels_of_commit
+from harness.jenkins.wheels import save_wheels, target_commit, wheels_of_commit
 from harness.report.terminal import table
 from harness.util.errors import HarnessError, InputError
 from harness.util.files import shown
@@ -31,9 +29,9 @@ _EXIT_CODES = {"SUCCESS": 0, "FAILURE": 1}
 """Any other build result exits with 3, undecided."""
 
 _BACKEND = options.backend("the backend under test")
-_WHEELS = options.path("DIR", "the folder of a branch's kept wheels")
+_WHEELS = options.path("DIR", "the folder of a branch's saved wheels")
 _BUILD = options.number(1, 10**9, "the number of the build whose run is to be the baseline")
-_DONE = {"create": "Created", "update": "Updated", "keep": "Kept"}
+_DONE = {"create": "Created", "update": "Updated", "keep": "Unchanged:"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -79,7 +77,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     accept.add_argument("--backend", required=True, **_BACKEND)
     accept.add_argument("--stack", default="", **options.name("if the build ran several"))
     accept.add_argument("--wheels", required=True, **_WHEELS)
-    accept.add_argument("--reason", required=True, metavar="TEXT", help="kept with the change")
+    accept.add_argument("--reason", required=True, metavar="TEXT", help="stored with the change")
 
 
 def _configure_trigger(parser: argparse.ArgumentParser) -> None:
@@ -255,8 +253,8 @@ def handle_collect(arguments: argparse.Namespace) -> int:
 
 
 def handle_keep(arguments: argparse.Namespace) -> int:
-    folder = keep_wheels(arguments.built, arguments.wheels, arguments.commit)
-    options.show([f"The wheels are kept in {shown(folder)}"])
+    folder = save_wheels(arguments.built, arguments.wheels, arguments.commit)
+    options.show([f"The wheels are saved in {shown(folder)}"])
     return 0
 
 

@@ -11,10 +11,9 @@ from harness.config.plan import make_plan
 from harness.config.settings import Config
 from harness.history.store import History
 from harness.jenkins import agent
-from harness.jenkins.base_run import find_base
-from harness.jenkins.collect import collect
+from harness.jenkins.earlier_runs import find_base
 from harness.jenkins.pipeline import BuildRun, plan_build, review_branch
-from harness.jenkins.wheels import keep_wheels, target_commit, wheels_of_commit
+from harness.jenkins.wheels import save_wheels, target_commit, wheels_of_commit
 from harness.results.folder import JOURNAL, RESULTS
 from harness.runner.journal import read_state
 from harness.util.errors import HarnessError, InputError
@@ -120,16 +119,16 @@ class _Steps:
         ]
 
     def _wheels(self) -> list[str]:
-        """Build the plugin, if the site does. A branch's are kept, where any agent can resume."""
+        """Build the plugin, if the site does. A branch's are saved where any agent can resume."""
         if not self._config.jenkins.build:
             return []
         agent.build_wheels(self._config.jenkins.build)
         folder, commit = agent.BUILT, agent.head_commit()
         if not self._entry.change_id:
             try:
-                folder = keep_wheels(folder, self._entry.wheels(self._config), commit)
+                folder = save_wheels(folder, self._entry.wheels(self._config), commit)
             except HarnessError as error:
-                options.warn(f"The wheels could not be kept. {error}")
+                options.warn(f"The wheels could not be saved. {error}")
         return [f"--install={folder}", f"--commit={commit}"]
 
     def _target_branch(self) -> list[str]:
@@ -177,7 +176,7 @@ class _Steps:
     def collect(self) -> int:
         out = Path(self._entry.report)
         if self._entry.task != "accept":
-            collect(self._folders()[0], out)
+            agent.collect(self._folders()[0], out)
         elif self._patch.is_file():
             out.mkdir(parents=True)
             shutil.move(self._patch, out / agent.PATCH)

@@ -67,8 +67,8 @@ def _run(folder: Path, elapsed: int) -> JobEnd:
         if stopped == INTERRUPTED:
             return JobEnd(unfinished="neared its walltime" if nodes.out_of_time else "was ended")
         # If the stack never started on these nodes, another job would fail the same way.
-        if nodes.exhausted and journal.state.workers:
-            why = " ".join(stopped.splitlines()[1:])
+        if nodes.last_faults and journal.state.workers:
+            why = " ".join(" ".join(nodes.last_faults).split())
             return JobEnd(unfinished=f"lost its nodes ({why.rstrip('.')})")
     return JobEnd()
 

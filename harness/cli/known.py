@@ -43,12 +43,12 @@ def handle_add(arguments: argparse.Namespace) -> int:
 
 def handle_prune(arguments: argparse.Namespace) -> int:
     file = load_config(arguments.config).known_failures
-    dropped, kept = known_edit.prune(load_run(arguments.run), file)
+    dropped, staying = known_edit.prune(load_run(arguments.run), file)
     options.show(
         [
             f"Dropped {count(len(dropped), 'pattern')} from {shown(file)}.",
             *_truncated([f"  {pattern}" for pattern in dropped]),
-            *_truncated([f"Kept {line}." for line in kept]),
+            *_truncated([f"Left {line}." for line in staying]),
         ]
     )
     return 0

@@ -36,7 +36,7 @@ def handle(arguments: argparse.Namespace) -> int:
         remove(plan)
     options.show(
         [
-            *(f"Kept {shown(folder, top)}: {why}." for folder, why in plan.spared.items()),
+            *(f"Left {shown(folder, top)}: {why}." for folder, why in plan.spared.items()),
             *(f"  {shown(folder, top)}" for folder in (*plan.runs, *plan.wheels)),
             f"{'Would remove' if dry_run else 'Removed'} {count(len(plan.runs), 'run')} and "
             f"the wheels of {count(len(plan.wheels), 'build')} from {shown(top)}",

@@ -53,6 +53,8 @@ class Allocation(Machine):
             self.local, {NODE_VARIABLE: os.environ.get("SLURMD_NODENAME") or platform.node()}
         )
         self.out_of_time = False
+        self.last_faults: list[str] = []
+        """Once every node has been left out: what was wrong with the last ones."""
         self._config = config
         self._request = request
         self._site = config.site(request.site)
@@ -61,11 +63,6 @@ class Allocation(Machine):
         self._all: list[RemoteNode] = []
         self._good: list[RemoteNode] = []
         self._slots_per_node = 0
-
-    @property
-    def exhausted(self) -> bool:
-        """Whether every node has been left out."""
-        return bool(self._all) and not self._good
 
     def _connect(self, journal: Journal) -> None:
         if self._seconds is not None:
@@ -124,7 +121,7 @@ class Allocation(Machine):
             raise cast(HarnessError, answers[self._good[0]])
         if len(faults) == len(self._good):
             self._good = []
-            raise StackError(_none_left(faults))
+            raise self._none_left(faults)
         for node, why in faults.items():
             self.leave_out(node, why, journal)
         if role == "stack":
@@ -171,7 +168,7 @@ class Allocation(Machine):
         bad.connection.drop(why)
         self._good = [other for other in self._good if other is not bad]
         if not self._good:
-            raise StackError(_none_left({bad: why}))
+            raise self._none_left({bad: why})
         journal.add(records.Note(f"Node {bad.name} was left out. {' '.join(why.split())}"))
 
     def slots(self, context: WorkerContext) -> list[Slot]:
@@ -213,10 +210,9 @@ class Allocation(Machine):
         domain = self._site.numa[device]
         return "numactl", f"--cpunodebind={domain}", f"--membind={domain}"
 
-
-def _none_left(faults: Mapping[RemoteNode, str]) -> str:
-    names = defaultdict(list)
-    for node, why in faults.items():
-        names[why].append(node.name)
-    lines = [f"{', '.join(group)}: {why}" for why, group in names.items()]
-    return "\n".join(["No node of the job is left to use.", *lines])
+    def _none_left(self, faults: Mapping[RemoteNode, str]) -> StackError:
+        names = defaultdict(list)
+        for node, why in faults.items():
+            names[why].append(node.name)
+        self.last_faults = [f"{', '.join(group)}: {why}" for why, group in names.items()]
+        return StackError("\n".join(["No node of the job is left to use.", *self.last_faults]))

@@ -32,8 +32,10 @@ class Pbs:
     def submit_command(self, site: SiteConfig, name: str, tasks: int) -> list[str]:
         cpus = site.cpus_per_task * tasks
         # Without a count of CPUs, the site gives whole nodes.
-        parts = {"ncpus": cpus, "ngpus": cpus and site.gpus, "mem": cpus * site.memory_per_cpu}
-        select = "".join(f":{k}={n}{'mb' * (k == 'mem')}" for k, n in parts.items() if n)
+        parts = {"ncpus": cpus, "ngpus": cpus and site.gpus}
+        select = "".join(f":{name}={number}" for name, number in parts.items() if number)
+        if megabytes := cpus * site.memory_per_cpu:
+            select += f":mem={megabytes}mb"
         return [
             *("qsub", "-N", name, "-r", "n", "-j", "oe", "-o", OUTPUT),
             *(("-A", site.account) if site.account else ()),

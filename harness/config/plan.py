@@ -12,7 +12,7 @@ from harness.config.settings import BUNDLED, SIZES, Config, TierConfig
 from harness.config.suites import SuiteConfig
 from harness.shared import apps, captures
 from harness.shared.ids import file_of, path_id, within
-from harness.util.errors import InputError, suggest
+from harness.util.errors import InputError, guess, suggest
 from harness.util.files import located
 from harness.util.text import name_of
 
@@ -182,7 +182,7 @@ def check_paths(suite: Suite, config: Config) -> None:
         path = suite.path_of(file)
         if not (path.exists() or capture_at(path)):
             siblings = [p.name for p in path.parent.glob("[!._]*")][:200]
-            hint = suggest(path.name, siblings).partition("Valid:")[0] if siblings else ""
+            hint = guess(path.name, siblings)
             raise InputError(
                 f"Suite '{suite.name}' has no {file}. {hint}Correct the target, or "
                 f"suites.{suite.name}.paths or the tier's `only`, in "

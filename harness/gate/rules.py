@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 from harness.config.settings import GateConfig
 from harness.gate import past
 from harness.gate.advice import more_time
+from harness.gate.against_kept import first_measure, judge_kept, wants_screen
 from harness.gate.baseline import Baseline, BaselineEntry
 from harness.gate.comparisons import GROSS_SLOWDOWN, THREADING_THRESHOLD, Judgement, Limits
 from harness.gate.controls import fit_weights, machine_slower
 from harness.gate.evidence import Evidence
-from harness.gate.kept import first_measure, judge_kept, wants_screen
 from harness.gate.paired import typical_times
 from harness.gate.past import Nights, Past
 from harness.gate.statistics import LOOKS, TimingResult, typical

@@ -121,8 +121,10 @@ def load_accepted(path: Path) -> list[Acceptance]:
 def accept_losses(path: Path, run: Run, reason: str) -> None:
     new = Acceptance(run.id, run.started, reason, [loss.id for loss in run.lost])
     with locked(path):
-        kept = [old for old in load_accepted(path) if (old.run, old.tests) != (new.run, new.tests)]
-        write_json(path, _LostTestsFile(FORMAT, [*kept, new]))
+        others = [
+            old for old in load_accepted(path) if (old.run, old.tests) != (new.run, new.tests)
+        ]
+        write_json(path, _LostTestsFile(FORMAT, [*others, new]))
 
 
 def unaccepted(losses: list[Loss], accepted: list[Acceptance], *, candidate: bool) -> list[Loss]:

@@ -77,12 +77,21 @@ def _runs(summaries: list[RunSummary]) -> pd.DataFrame:
     last: dict[tuple[str, ...], Fingerprint] = {}
     rows = []
     for past in (summary.past for summary in summaries):
-        run, machine = past.head, machine_of(past.head.stack)
-        changes = "; ".join(stack_changes(last.get(machine, run.stack), run.stack))
-        last[machine] = run.stack
-        name, whole = past.folder.name, run.is_whole and not run.rotates
-        rows.append([name, date_of(past), *machine, run.series.tier, whole, run.verdict, changes])
-    return pd.DataFrame(rows, columns=[*_RUN, "targets", "whole", "verdict", "changes"])
+        run, stack, machine = past.head, past.head.stack, machine_of(past.head.stack)
+        before = last.get(machine, stack)
+        same_jax = before.packages.get("jax") == stack.packages.get("jax")
+        last[machine] = stack
+        rows.append(
+            dict(
+                zip(_RUN, (past.folder.name, date_of(past), *machine), strict=True),
+                targets=run.series.tier,
+                whole=run.is_whole and not run.rotates,
+                verdict=run.verdict,
+                changes="; ".join(stack_changes(before, stack)),
+                new_driver_or_jax=before.driver != stack.driver or not same_jax,
+            )
+        )
+    return pd.DataFrame(rows)
 
 
 def _of_every_run(

@@ -9,12 +9,17 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness.config.settings import Config
+from harness.report.terminal import summary
+from harness.results.folder import RunFolder
+from harness.results.run import load_run
+from harness.util.credentials import scrub_file
 from harness.util.errors import InputError, UnavailableError
-from harness.util.files import write_text
-from harness.util.git import checkout_of
+from harness.util.files import shown, write_text
+from harness.util.git import checkout_of, git
 
 BUILT = Path("dist")
 BUILD_SECONDS = 4 * 3600
+GIT_SECONDS = 600
 PATCH = "baseline.patch"
 
 
@@ -68,9 +73,30 @@ def push(branch: str) -> None:
 
 
 def _git(*arguments: str) -> str:
-    """Unlike the harness's other uses of git, this one needs the build's credential."""
-    top = checkout_of(Path.cwd())
-    done = subprocess.run(["git", *arguments], cwd=top, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise UnavailableError(f"git failed: {(done.stderr or done.stdout).strip()}")
+    done = git(*arguments, cwd=checkout_of(Path.cwd()) or Path.cwd(), timeout=GIT_SECONDS)
+    if done.code != 0:
+        raise UnavailableError(f"git failed: {done.stderr.strip() or done.last_error}")
     return done.stdout
+
+
+def collect(run: Path, out: Path) -> None:
+    """Copy a run's folder, finished or not, to `out` and add summary.txt. Raises InputError."""
+    if out.resolve().is_relative_to(run.resolve()):
+        raise InputError(f"{out} lies inside {run}. Name a run's own folder, and one outside it.")
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} is not empty, so it could pass for this run's. Delete it first.")
+    for name in RunFolder(run).publishable():
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(run / name, out / name)
+    for file in filter(Path.is_file, out.glob("**/workers/*/*")):  # raw, if the run was killed
+        scrub_file(file)
+    write_text(out / "summary.txt", "\n".join(_summary(run, out)).strip() + "\n")
+
+
+def _summary(run: Path, out: Path) -> list[str]:
+    if not run.is_dir():
+        return ["NO VERDICT: the build stopped before the run began. Its console log says why."]
+    try:
+        return summary(load_run(run), shown(out))
+    except InputError as error:
+        return [f"NO VERDICT: {error}"]

@@ -73,7 +73,7 @@ class BuildRun:
         return config.jenkins.history / apart if apart else self.branch_runs(config)
 
     def wheels(self, config: Config) -> Path:
-        """Its branch's kept wheels. Another site or stack may have another Python."""
+        """Its branch's saved wheels. Another site or stack may have another Python."""
         name = self.backend
         if self.site:
             name += f"@{self.site}"

@@ -8,8 +8,9 @@ from urllib.parse import quote
 from harness.jenkins.jobs import Build
 from harness.jenkins.server import Server
 from harness.results.folder import RESULTS
-from harness.results.run import load_run
+from harness.results.run import FORMAT, Run
 from harness.util.errors import InputError
+from harness.util.validation import read_stored
 
 ARCHIVE = "harness-report/"
 """Where the Jenkinsfile collects a run."""
@@ -66,10 +67,7 @@ def pull(server: Server, build: Build, folder: Path, top: str, names: list[str])
 
 def _check(draft: Path) -> None:
     """Raise InputError if the downloaded run is damaged, or names a log outside its folder."""
-    try:
-        run = load_run(draft)
-    except InputError as error:
-        raise InputError(str(error).replace(f"{draft}/", "Its ").partition(" Restore")[0]) from None
+    run = read_stored(Run, draft / RESULTS, FORMAT, "Look at that build's archive.")
     for case in run.cases:
         if case.log:  # reports and tickets will open it
             _checked_path(case.log)

@@ -1,4 +1,4 @@
-"""Keeps the wheels that a branch's builds make, so that later builds can use them again.
+"""Saves the wheels that a branch's builds make, so that later builds can use them again.
 
 FOLDER/COMMIT-DIGEST/   one build's wheels, and wheels.json, which lists them
 """
@@ -22,7 +22,7 @@ NAME = "wheels.json"
 
 
 @dataclass(frozen=True, kw_only=True)
-class KeptWheels:
+class SavedWheels:
     format: int = FORMAT
     commit: str
     date: str
@@ -30,28 +30,28 @@ class KeptWheels:
     """The digest of each, by file name, as a run's fingerprint has them in `installed`."""
 
 
-def keep_wheels(built: Path, folder: Path, commit: str) -> Path:
+def save_wheels(built: Path, folder: Path, commit: str) -> Path:
     """Copy the wheels in `built` to a folder of their own, whole or not at all, and return it."""
     if not re.fullmatch(r"[0-9a-f]{7,64}", commit):
         raise InputError(f"--commit must be a commit's hash, not '{commit}'. See `git rev-parse`.")
     wheels = find_wheels([built], "`jenkins keep`")
-    kept = KeptWheels(commit=commit, date=now(), wheels=_digests(wheels))
+    saved = SavedWheels(commit=commit, date=now(), wheels=_digests(wheels))
 
     def fill(draft: Path) -> None:
         for wheel in wheels:
             shutil.copyfile(wheel, draft / wheel.name)
-        write_json(draft / NAME, kept)
+        write_json(draft / NAME, saved)
 
-    target = folder / f"{commit}-{cache_key(kept.wheels)[:8]}"
+    target = folder / f"{commit}-{cache_key(saved.wheels)[:8]}"
     with writing(target):
         folder.mkdir(parents=True, exist_ok=True)
         build_once(target, fill)
     return target
 
 
-def load_wheels(folder: Path) -> KeptWheels:
+def load_wheels(folder: Path) -> SavedWheels:
     """Read the list of one build's wheels. Raises InputError if it is damaged."""
-    return read_stored(KeptWheels, folder / NAME, FORMAT, "Delete its folder.")
+    return read_stored(SavedWheels, folder / NAME, FORMAT, "Delete its folder.")
 
 
 def wheels_of_commit(folder: Path, commit: str) -> Path:
@@ -66,7 +66,7 @@ def wheels_of_commit(folder: Path, commit: str) -> Path:
 
 
 def wheels_with_digests(folder: Path, installed: Mapping[str, str]) -> list[Path]:
-    """The very wheels that a run had installed, or [] if they are not kept."""
+    """The very wheels that a run had installed, or [] if they are not saved."""
     ending = cache_key(dict(sorted(installed.items())))[:8]
     return next(([path / name for name in installed] for path in folder.glob(f"*-{ending}")), [])
 

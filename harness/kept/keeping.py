@@ -239,8 +239,7 @@ def keep_stack(
         return
     show("keeping the stack")
     keeper = Keeper(config, context.stack, context.fingerprint.python)
-    timed, wrapper = timed_benchmarks(state, context.known), context.stack.wrapper
-    can_be_kept = wrapper is None or bool(wrapper.image and wrapper.image.digest)
+    timed = timed_benchmarks(state, context.known)
     for suite in context.suites.values():
         names = [name for name in timed if state.cases[name].suite == suite.name]
         timings = [timing for name in names for timing in timed[name].timings if timing.loaded]
@@ -259,7 +258,7 @@ def keep_stack(
         except (UnavailableError, OSError, ValueError) as error:
             benchmarks = f"the {count(len(names), 'benchmark')} of suite '{suite.name}'"
             why = f"{NOT_KEPT} for {benchmarks}, so stored timings alone will decide: {error}"
-            journal.add(records.StackNotKept(NotKept(why, failed=can_be_kept)))
+            journal.add(records.StackNotKept(NotKept(why)))
     try:
         if kept := keeper.result():
             journal.add(records.StackKept(kept))

@@ -31,7 +31,7 @@ def verdict(run: Run) -> str:
     word = DECISIONS[run.verdict] if run.purpose == "upgrade" else run.verdict
     if run.request.compile_for and run.verdict == "pass":
         word = "compiled"
-    return word.upper() + ", WAIVED" * bool(run.waiver)
+    return f"{word.upper()}, WAIVED" if run.waiver else word.upper()
 
 
 def unchecked(run: Run) -> str:
@@ -166,10 +166,13 @@ def worst_first(run: Run) -> list[Benchmark]:
 
 def label(benchmark: Benchmark) -> str:
     """A benchmark's verdict, marked if it does not count towards the run's."""
-    whose = " (machine)" if benchmark.outside else " (base too)" * benchmark.inherited
     cost = benchmark.deciding_cost
     verdict = f"{benchmark.verdict} in {cost.name}" if cost else benchmark.verdict
-    return verdict + " (advisory)" * benchmark.advisory + whose
+    if benchmark.advisory:
+        verdict += " (advisory)"
+    if benchmark.outside:
+        return f"{verdict} (machine)"
+    return f"{verdict} (base too)" if benchmark.inherited else verdict
 
 
 def figures(benchmark: Benchmark) -> Benchmark | Cost:
@@ -252,4 +255,5 @@ def _loss(loss: Loss, run: Run) -> str:
 
 
 def accept_command(folder: str, *, tests_only: bool) -> str:
-    return f'harness baseline accept {folder}{" --only tests" * tests_only} --reason "..."'
+    only = " --only tests" if tests_only else ""
+    return f'harness baseline accept {folder}{only} --reason "..."'

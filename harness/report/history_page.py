@@ -57,7 +57,7 @@ class _Plotter:
         self._x = dict(zip(runs["run"], xs, strict=True))
         changed = runs[runs["changes"] != ""]
         if len(changed) > MAX_MARKS:
-            changed = changed[changed["changes"].str.contains(r"(?:^|; )(?:driver |jax:)")]
+            changed = changed[changed["new_driver_or_jax"]]
         self._crowded = len(changed) > MAX_MARKS
         self._marks = [
             (self._x[run], f"{run}: {changes[:200]}")
@@ -100,7 +100,9 @@ def write_history(
 ) -> Path:
     """Write the page and the CSV files into `folder`, and return the page's path."""
     for name in vars(history).keys() - {"over", "latest_files"}:
-        table = getattr(history, name).drop(columns="number", errors="ignore")
+        table = getattr(history, name).drop(
+            columns=["number", "new_driver_or_jax"], errors="ignore"
+        )
         write_csv(folder / f"{name.replace('_', '-')}.csv", table)
     machines = [_machine(title, part) for title, part in tables.machines(history)]
     page = folder / "index.html"

@@ -9,14 +9,16 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from harness.report import coverage, facts, markdown, outputs
+from harness.report import coverage, facts, outputs
 from harness.shared.signature import headline
 from harness.util import formatting
+from harness.util.credentials import scrub
 from harness.util.files import write_text
-from harness.util.text import clean
+from harness.util.text import clean, printable
 
 _TEMPLATES = Path(__file__).with_name("templates")
 STYLE = "report.css"
+MAX_TEXT = 300
 
 
 @functools.cache
@@ -41,8 +43,8 @@ def _environment() -> jinja2.Environment:
         number="{:,}".format,
         headline=headline,
         output_row=outputs.row,
-        text=markdown.escape_text,
-        code=markdown.code_span,
+        text=escape_text,
+        code=code_span,
     )
     return environment
 
@@ -68,3 +70,25 @@ def write_page(path: Path, template: str, **values: Any) -> None:
     """Render an HTML template to `path`, and copy the style sheet beside it."""
     write_text(path.with_name(STYLE), (_TEMPLATES / STYLE).read_text(encoding="utf-8"))
     write_text(path, _environment().get_template(template).render(values))
+
+
+def _line(text: str) -> str:
+    line = " ".join(printable(scrub(text)).split())
+    return line if len(line) <= MAX_TEXT else f"{line[:MAX_TEXT]}..."
+
+
+def escape_text(text: str) -> str:
+    """One line of prose, with each word that Markdown or a code host would act on set as code."""
+    return " ".join(map(_word, _line(text).replace("`", "").split()))
+
+
+def _word(word: str) -> str:
+    plain = re.fullmatch(r"[('\"]?(?:[^\W_]|[-+.,/%']|:(?=\d))*[)'\"]?[.,:;]?|->", word)
+    return word if plain and not word.lower().startswith("www.") else code_span(word)
+
+
+def code_span(text: str) -> str:
+    """One line as inline code, whatever backticks it holds."""
+    line = _line(text)
+    fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
+    return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"

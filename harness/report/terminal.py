@@ -155,7 +155,7 @@ def causes(run: Run, folder: str) -> Iterator[str]:
     """What `harness explain` has found."""
     for cause, ids in facts.explanations(run)[:MAX_GROUPS]:
         yield f"Cause: {cause.summary}" if cause.names_a_cause else cause.summary
-        yield f"  in {ids[0]}" + f" and {len(ids) - 1:,} more" * (len(ids) > 1)
+        yield f"  in {ids[0]} and {len(ids) - 1:,} more" if len(ids) > 1 else f"  in {ids[0]}"
         yield from (f"  cure: {cure}" for cure in cause.cures)
         if cause.script:
             yield f"  script: {folder}/{cause.script}"

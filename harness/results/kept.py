@@ -45,7 +45,7 @@ class NotKept:
 
     why: str
     failed: bool = True
-    """False for a pull request, or a wrapper that has no `image`, which are never kept."""
+    """False for a pull request, whose stack is never kept."""
 
 
 @dataclass(frozen=True)

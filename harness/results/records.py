@@ -193,7 +193,7 @@ class AppCompiled(Record, tag="app-compiled"):
     primitives: list[str]
 
 
-class ResultsKept(Record, tag="results-kept"):
+class ResultsRecorded(Record, tag="results-kept"):
     """A recording has measured what later runs are to expect of a case."""
 
     id: str

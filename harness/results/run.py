@@ -5,7 +5,7 @@ import os
 import shlex
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
@@ -36,8 +36,6 @@ Purpose = Literal["routine", "pull request", "experiment", "upgrade", "old stack
 FAILING = frozenset({"failed", "crashed", "timeout"})
 FAILING_OR_FLAKY = FAILING | {"flaky"}
 PASSING_TIMINGS = ("pass", "improved")
-NEVER_RUN = "Not run: "
-"""Starts the message of a known failure that has `run = false`."""
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "undecided": 3}
 DECISIONS: dict[Verdict, str] = {"pass": "accept", "fail": "reject", "undecided": "undecided"}
 
@@ -115,6 +113,13 @@ class Case:
     """How they were found to be the same."""
     unjudged: str = ""
     """Why its results are neither shown to be the same nor to have changed."""
+    underlying: Outcome | None = None
+    """What `flaky`, `known-failure` or `existing` stands for: `failed`, `crashed` or `timeout`; or
+    `not-run` for a known failure with `run = false`."""
+
+    @property
+    def way_of_failing(self) -> Outcome:
+        return self.underlying or self.outcome
 
 
 @dataclass(frozen=True)
@@ -556,7 +561,21 @@ def load_run(folder: Path) -> Run:
         if (folder / "journal.jsonl").is_file():
             raise InputError(f"{folder} has not finished. Use `harness run --resume {folder}`.")
         raise InputError(f"{folder} holds no results.json. Name a run's own folder in reports/.")
-    return read_stored(Run, file, FORMAT, _FIX)
+    run = read_stored(Run, file, FORMAT, _FIX)
+    return replace(run, cases=list(map(_with_underlying, run.cases)))
+
+
+def _with_underlying(case: Case) -> Case:
+    """Earlier releases stored no `underlying`, so it is read from the messages that they wrote."""
+    if case.underlying or case.outcome not in ("flaky", "known-failure", "existing"):
+        return case
+    starts: dict[Outcome, str] = {
+        "crashed": "The process ",
+        "timeout": "No result after ",
+        "not-run": "Not run: ",
+    }
+    found = (outcome for outcome, start in starts.items() if case.message.startswith(start))
+    return replace(case, underlying=next(found, "failed"))
 
 
 def load_head(file: Path) -> Run:

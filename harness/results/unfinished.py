@@ -74,6 +74,8 @@ def load_killed(folder: Path) -> Run | None:
             "known-failure" if attempt.failed and not attempt.surprise else attempt.outcome
         )
         case = Case(name, outcome, attempt.duration, attempt.message, suite_of.get(name, ""))
+        if outcome == "known-failure":
+            case = replace(case, underlying=attempt.outcome if attempt.failed else "failed")
         if covered := covers.get(name):
             case = replace(case, operation=covered.operation, dtypes=covered.dtypes)
         cases.append(replace(case, log=attempt.log, unconfirmed=attempt.surprise))

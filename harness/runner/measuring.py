@@ -5,9 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from harness.analysis.known import KnownFailures
+from harness.gate.against_kept import PROOFS
 from harness.gate.costs import wants_fresh_processes
 from harness.gate.evidence import Evidence
-from harness.gate.kept import PROOFS
 from harness.gate.rules import Gate
 from harness.gate.statistics import LOOKS
 from harness.results import records

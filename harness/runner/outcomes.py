@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from harness.analysis.causes import is_disk_error
 from harness.analysis.known import KnownFailures
 from harness.results.records import Attempt, Stage
-from harness.results.run import NEVER_RUN
 from harness.runner.device_needs import wants_more_devices
 from harness.runner.state import CaseState, RunState
 from harness.shared.ids import file_of
@@ -37,7 +36,7 @@ def case_status(case: CaseState, state: RunState, known: KnownFailures) -> CaseS
     """The case's outcome from its attempts so far, and the attempt that it needs next."""
     if not case.attempts:
         if forbidden := known.forbidding(case.id):
-            return CaseStatus("known-failure", note=f"{NEVER_RUN}{forbidden.label}")
+            return CaseStatus("known-failure", note=f"Not run: {forbidden.label}")
         return CaseStatus("not-run", needs=Stage.FIRST)
     failures = [attempt for attempt in case.attempts if attempt.failed]
     if case.only_early and failures:

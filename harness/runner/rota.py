@@ -9,7 +9,7 @@ from statistics import fmean
 
 from harness.config.plan import Suite
 from harness.config.searches import Searches
-from harness.history.turns import LastResult
+from harness.history.last_results import LastResult
 from harness.results.run import Case, Share, Turn
 from harness.runner.sampling import spread_sample
 from harness.runner.state import CaseState, RunState

@@ -143,7 +143,7 @@ class RunState:
                 self.comparisons[case_id] = comparison
             case records.AppCompiled(names):
                 self.app_primitives.update(names)
-            case records.ResultsKept(case_id, expected):
+            case records.ResultsRecorded(case_id, expected):
                 self.expected[case_id] = expected
             case records.KeptSampled(name, sample):
                 self.evidence[name].kept_samples.append(sample)

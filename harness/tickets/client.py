@@ -122,9 +122,10 @@ class Client:
                 raise InputError(f"{error} Check that jira.url is Jira's base address.") from None
             names = "JIRA_USER and JIRA_TOKEN" if cloud else "JIRA_TOKEN"
             kind = "an e-mail and its API token" if cloud else "a personal access token"
+            hint = _SCOPED if cloud and not _GATEWAY.search(url) else ""
             raise InputError(
                 f"{url} refused {names} (HTTP {error.status}). It needs {kind} that is in date."
-                + _SCOPED * (cloud and not _GATEWAY.search(url))
+                + hint
             ) from None
         return jira
 

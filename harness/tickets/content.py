@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.analysis.causes import Cause, digest
-from harness.history.last_good import last_passes
+from harness.history.last_results import last_passes
 from harness.history.store import PastRun
 from harness.report.facts import describe_stack, factors, figures
 from harness.results.changes import stack_changes

@@ -1,9 +1,10 @@
-"""Files one run in Jira, with whatever earlier runs left unsent."""
+"""Files a run in Jira, with whatever earlier runs left unsent; or a bisection's result."""
 
 import functools
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.analysis.causes import digest
 from harness.config.settings import JiraConfig
 from harness.results.run import Run
 from harness.results.ticket_links import load_links, save_links
@@ -11,6 +12,7 @@ from harness.tickets.client import Client
 from harness.tickets.delivery import DeliveryReport, Sender
 from harness.tickets.finder import TicketFinder
 from harness.tickets.ledger import LOCK_SECONDS, NAME, Ledger, load_ledger, save_ledger
+from harness.tickets.markup import Block, literal, wiki
 from harness.tickets.offline import links_of
 from harness.tickets.updates import EnteredRun, enter
 from harness.util.errors import HarnessError, InputError
@@ -84,3 +86,15 @@ def _fill_in_links(ledger: Ledger) -> None:
             links = []  # an old run's damaged folder must not hold up tickets for ever
         if all(link.key for link in links):
             ledger.unlinked.remove(name)
+
+
+def comment_once(jira: JiraConfig, issue: str, text: str) -> None:
+    """Comment, unless the ticket has this comment already. Raises Jira's errors."""
+    client, mark = Client(jira), f"Harness reference {digest(text)}"
+    if (ticket := client.ticket(issue)) is None:
+        raise InputError(
+            f"{jira.url} shows no {issue}, so the result was not added. Check --ticket."
+        )
+    if not any(mark in body for body in client.comments(ticket.key)):
+        blocks = [Block("prose", "The harness has bisected this."), literal(text)]
+        client.comment(ticket.key, f"{wiki(blocks)}\n\n{mark}")

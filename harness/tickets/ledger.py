@@ -128,10 +128,10 @@ def pack(entry: LedgerEntry) -> dict[str, Any]:
     packed = base64.b64encode(zlib.compress(json.dumps(entry.waiting).encode(), 9)).decode()
     # If the cases do not fit, store none: with only some, a run could wrongly call it fixed.
     whole = len(packed) <= MAX_PACKED
-    kept = {name: getattr(entry, name) for name in ("backend", "kind", "first", "latest")}
-    kept |= {"merged": entry.merged[:MAX_MERGED], "fault": entry.fault[:300]}
+    stored = {name: getattr(entry, name) for name in ("backend", "kind", "first", "latest")}
+    stored |= {"merged": entry.merged[:MAX_MERGED], "fault": entry.fault[:300]}
     told = entry.told and vars(entry.told)
-    return {"format": FORMAT, **kept, "told": told, "packed": packed if whole else ""}
+    return {"format": FORMAT, **stored, "told": told, "packed": packed if whole else ""}
 
 
 def unpack(value: Any, issue: str) -> LedgerEntry | None:

@@ -122,8 +122,8 @@ def cap(causes: Sequence[Cause], new: Sequence[Cause], room: int, backend: str) 
     """`causes`, with the `new` ones beyond the first `room` merged into one overflow cause."""
     extra = list(new[room:])
     keys = {cause.key for cause in extra}
-    kept = [cause for cause in causes if cause.key not in keys]
-    return [*kept, overflow(backend, extra)] if extra else kept
+    fitting = [cause for cause in causes if cause.key not in keys]
+    return [*fitting, overflow(backend, extra)] if extra else fitting
 
 
 def _capped(
@@ -140,8 +140,9 @@ class _RunEvidence:
     """The passes and failures of one run. They count only for its own hardware and stack."""
 
     def __init__(self, run: Run, causes: Sequence[Cause], flaky_passes: int) -> None:
-        stack = run.stack
-        self.place = f"{stack.hardware}, stack {stack.name}{', x64' * stack.x64}"
+        self.place = f"{run.stack.hardware}, stack {run.stack.name}"
+        if run.stack.x64:
+            self.place += ", x64"
         self._flaky_passes = flaky_passes
         self._failed = {c.id for c in run.cases if c.outcome in FAILING_OR_FLAKY}
         self._passed = {c.id for c in run.cases if c.outcome == "passed"}
@@ -191,7 +192,7 @@ def _update(entry: LedgerEntry, cause: Cause, content: Content) -> Update:
 
 
 def _queue(entry: LedgerEntry, update: Update) -> None:
-    """Queue an update, replacing a like one. The first is kept, since it may be half sent."""
+    """Queue an update, replacing a like one. The first stays, since it may be half sent."""
     if len(entry.unsent) > 1 and entry.unsent[-1].state.fixed == update.state.fixed:
         entry.unsent.pop()
     entry.unsent.append(update)

@@ -37,6 +37,10 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     names = sorted(choices)
     if not names:
         return "None is defined."
-    near = difflib.get_close_matches(word.lower(), names, n=1, cutoff=0.5)
-    guess = f"Did you mean '{near[0]}'? " if near else ""
-    return f"{guess}Valid: {', '.join(names)}."
+    return f"{guess(word, names)}Valid: {', '.join(names)}."
+
+
+def guess(word: str, choices: Iterable[str]) -> str:
+    """A question that names the nearest of `choices`, and a space; or '' if none is near."""
+    near = difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=0.5)
+    return f"Did you mean '{near[0]}'? " if near else ""

@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from harness.apps.checks import Oracles, OutputChecks
-from harness.history.recent_failures import failed_lately
+from harness.history.last_results import failed_lately
 from harness.history.store import History, Query
 from harness.kept.keeping import keep_stack
 from harness.results import records

@@ -1,4 +1,4 @@
-"""The rule by which old runs and kept wheels are removed. docs/pruning.md states it."""
+"""The rule by which old runs and saved wheels are removed. docs/pruning.md states it."""
 
 import functools
 import os
@@ -171,12 +171,12 @@ def _plan_wheels(plan: Pruning, folders: list[Path], tested: dict[str, str]) -> 
         except InputError:
             plan.spared[folder] = f"its {wheels.NAME} cannot be read"
     newest = {path.parent: path for path in sorted(builds, key=lambda path: builds[path].date)}
-    for folder, kept in builds.items():
-        if not _is_older(kept.date, WHEEL_DAYS):
+    for folder, saved in builds.items():
+        if not _is_older(saved.date, WHEEL_DAYS):
             continue
-        others = sorted({path.name for path in folder.iterdir()} - {wheels.NAME, *kept.wheels})
+        others = sorted({path.name for path in folder.iterdir()} - {wheels.NAME, *saved.wheels})
         why = "it is the branch's newest" if newest[folder.parent] == folder else ""
-        why = why or next((tested[d] for d in kept.wheels.values() if d in tested), "")
+        why = why or next((tested[d] for d in saved.wheels.values() if d in tested), "")
         if why := why or _foreign(others):
             plan.spared[folder] = why
         else:

@@ -51,7 +51,9 @@ def record(inputs: Inputs, criteria: Criteria, journal: Journal, stopped: str) -
     ]
     cases = [_case(case, criteria.known, journal, reproducer) for case in state.cases.values()]
     if inputs.plan.flaky_passes or state.edited:  # an edit may be why it then passed
-        cases = [replace(case, outcome="flaky") if case.rate else case for case in cases]
+        cases = [
+            replace(c, outcome="flaky", underlying=c.way_of_failing) if c.rate else c for c in cases
+        ]
     cases = [_with_outputs(case, state, criteria.known, reproducer) for case in cases]
     cases += [case for suite in suites for case in _never_collected(suite, inputs, state)]
     rota = criteria.rota()
@@ -101,7 +103,9 @@ def _case(case: CaseState, known: KnownFailures, journal: Journal, reproducer: R
     status = case_status(case, state, known)
     if (attempt := status.attempt) is None:
         found = Case(case.id, status.outcome, 0.0, status.note or _STOPPED, case.suite, status.note)
-        return replace(found, unreviewed=known.is_unreviewed(case.id, found.message))
+        if status.outcome != "known-failure":
+            return found
+        return replace(found, underlying="not-run", unreviewed=known.is_unreviewed(case.id, None))
     worker, target, covers = state.workers[attempt.worker], case.id, state.covers.get(case.id)
     mask = {name: value for name, value in worker.mask.items() if name != NODE_VARIABLE}
     if case.kind == "exit" or status.after_others:  # it takes what its process ran before it
@@ -110,10 +114,11 @@ def _case(case: CaseState, known: KnownFailures, journal: Journal, reproducer: R
             if case.kind == "exit"
             else earlier_tests(case, attempt, state)
         )
-        order = [*ran, *[case.id] * status.after_others] if ran else worker.paths
+        order = [*ran, case.id] if ran and status.after_others else ran or worker.paths
         file = journal.folder / "orders" / f"{attempt.worker}-{len(ran) + 1}.txt"
         write_text(file, "\n".join(order) + "\n")
         target = f"@{shown(file, reproducer.cwd)}"
+    failure = attempt.outcome if attempt.failed else "failed"  # pytest's xfail has no other word
     return Case(
         case.id,
         status.outcome,
@@ -127,6 +132,7 @@ def _case(case: CaseState, known: KnownFailures, journal: Journal, reproducer: R
         node=worker.mask.get(NODE_VARIABLE, ""),
         unconfirmed=status.needs in (Stage.FIRST, Stage.RETRY),
         other_errors=_other_errors(case, attempt, known) if status.outcome in FAILING else [],
+        underlying=failure if status.outcome in ("flaky", "known-failure") else None,
         rate=status.rate,
         after_others=status.after_others,
         unreviewed=status.outcome == "known-failure"
@@ -164,6 +170,7 @@ def _with_outputs(
     return replace(
         case,
         outcome="known-failure" if listed else "failed",
+        underlying="failed" if listed else None,
         message=found.change,
         note=listed.label if listed else "",
         reproduce=reproducer.timing_command(case.id),

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from harness.config.plan import Plan
 from harness.config.settings import Config
+from harness.history.last_results import LastResult, last_results
 from harness.history.store import ANY_PURPOSE, History, Query
-from harness.history.turns import LastResult, last_results
 from harness.results.run import Request, Turn, load_run
 from harness.runner.journal import Journal
 from harness.runner.rota import Rota

@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.config.plan import make_plan
 from harness.config.searches import Searches
 from harness.config.settings import Config
-from harness.history.last_good import last_good_run
+from harness.history.last_results import last_good_run
 from harness.history.project import project_of
 from harness.history.store import History, Query
 from harness.results import records

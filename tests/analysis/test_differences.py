@@ -7,7 +7,7 @@ import pytest
 from harness.analysis.upgrade import compare_with_old, upgrade_gaps
 from harness.analysis.verdict import with_verdict
 from harness.gate.baseline import Baseline, BaselineEntry, Recording, timings_before
-from harness.history.last_good import last_good_run
+from harness.history.last_results import last_good_run
 from harness.history.store import History
 from harness.results.run import Benchmark, Case, Request, SuiteRecord
 from tests.made_up import SEARCH, SEARCHES, XPU, night, saved, timed

@@ -4,7 +4,7 @@ import json
 import subprocess
 
 from harness.config.loading import load_config
-from harness.history.last_good import last_passes
+from harness.history.last_results import last_passes
 from harness.history.project import project_of
 from harness.results.run import Case
 from tests.made_up import night, saved

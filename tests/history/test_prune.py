@@ -8,7 +8,7 @@ import pytest
 
 from harness.gate.baseline import BaselineEntry, Recording, update_baseline
 from harness.history.store import stamp_of
-from harness.jenkins.wheels import KeptWheels
+from harness.jenkins.wheels import SavedWheels
 from harness.results.run import Request, load_run
 from harness.tickets.ledger import Ledger, LedgerEntry, save_ledger
 from harness.util.files import write_json, write_text
@@ -33,7 +33,7 @@ def run(days, where=MAIN, **more):
 
 
 def wheels(days):
-    kept = KeptWheels(commit="abc1234", date=ago(days), wheels={"a.whl": str(days)})
+    kept = SavedWheels(commit="abc1234", date=ago(days), wheels={"a.whl": str(days)})
     write_json(MAIN / f"wheels/xpu/{days}/wheels.json", kept)
     write_text(MAIN / f"wheels/xpu/{days}/a.whl", "")
 

@@ -92,7 +92,7 @@ def test_a_download_that_fails_leaves_nothing_and_comes_next_time(jenkins, cli, 
         ({"log": "../../harness.toml"}, {}, "outside the run's folder"),
         ({"log": "/absent"}, {}, "outside the run's folder"),
         ({"format": 99}, {}, "Upgrade the harness"),
-        ({}, {"results.json": b"{"}, "Its results.json is damaged"),
+        ({}, {"results.json": b"{"}, "results.json is damaged"),
         ({}, {"a": b"x" * 30_000, "b": b"x" * 30_000}, "over the limit"),
     ],
 )

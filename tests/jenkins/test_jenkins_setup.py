@@ -27,7 +27,7 @@ def test_setup_creates_the_jobs_once(jenkins, cli, crumbs, uses):
     assert value(jenkins, "jax/pull-requests", "apiUri") == "https://api.github.com"
     assert value(jenkins, "jax/pull-requests", "repository") == "plugin"
     jenkins.requests.clear()
-    assert cli("setup") == (0, "Kept jax/trusted/main\nKept jax/pull-requests\n")
+    assert cli("setup") == (0, "Unchanged: jax/trusted/main\nUnchanged: jax/pull-requests\n")
     assert not jenkins.posts()
 
 
@@ -45,7 +45,7 @@ def test_an_update_keeps_the_schedule_edits_and_the_folders_credentials(jenkins,
     configure('branch = "r&d/<\u00fc>"')
     assert cli("setup", "--dry-run")[1].startswith("Would update jax/trusted/main\nWould keep")
     assert value(jenkins, "jax/trusted/main", "branches/*/name") == "*/main"
-    assert cli("setup")[1].startswith("Updated jax/trusted/main\nKept")
+    assert cli("setup")[1].startswith("Updated jax/trusted/main\nUnchanged")
     assert value(jenkins, "jax/trusted/main", "branches/*/name") == "*/r&d/<\u00fc>"
     assert value(jenkins, "jax/trusted/main", "spec") == "H 1 * * * \u00e9\u4e2d"
     assert jenkins.node("jax/trusted").xml == "<folder>credential</folder>"

@@ -13,7 +13,7 @@ import pytest
 from filelock import FileLock
 from jenkins_server import Build
 
-from harness.jenkins.definitions import PARAMETERS
+from harness.jenkins.setup import PARAMETERS
 from harness.results.run import load_run
 
 HERE = Path(__file__).parent

@@ -7,7 +7,7 @@ import pytest
 from harness.config.loading import load_config
 from harness.results.explanation import Explanation
 from harness.results.run import Case
-from harness.tickets.comments import comment_once
+from harness.tickets.filing import comment_once
 from tests.tickets.team import team_in
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.analysis.causes import error_of, way_of_failing
+from harness.analysis.causes import error_of
 from harness.diagnose.bisect.versions import BaseStack
 from harness.results.bisection import Step
 from harness.results.folder import JOURNAL
@@ -131,7 +131,7 @@ class FailureSteps:
 
 
 def _signature(case: Case) -> str:
-    return error_of(way_of_failing(case.message), case.message)[0]
+    return error_of(case.way_of_failing, case.message)[0]
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from harness.analysis.causes import plain_headline, way_of_failing
+from harness.analysis.causes import plain_headline
 from harness.analysis.missing import missing_call
 from harness.diagnose.explain import culprits
 from harness.diagnose.explain.culprits import Culprit, Witness
@@ -31,7 +31,7 @@ _OF_A_FINDING = {
 
 def explain_failure(inquiry: Inquiry, case: Case) -> None:
     """Fill the inquiry in. Raises OutOfTimeError."""
-    case = replace(case, outcome=way_of_failing(case.message))
+    case = replace(case, outcome=case.way_of_failing)
     wrong = case.message.startswith(("AssertionError", "assert ", "Failed: "))
     inquiry.symptom = {"crashed": "A crash", "timeout": "A hang"}.get(
         case.outcome, "A wrong result" if wrong else "An error"

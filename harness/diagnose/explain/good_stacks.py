@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.backends import MASK_VARIABLES
-from harness.history.last_good import last_passes
+from harness.history.last_results import last_passes
 from harness.results.changes import stack_changes
 from harness.results.run import Benchmark, Case, Run
 from harness.runner.trials import Setting
