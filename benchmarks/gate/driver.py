@@ -13,7 +13,7 @@ from datetime import datetime, timedelta, timezone
 from harness.config.settings import GateConfig
 from harness.gate.baseline import Baseline, BaselineEntry, Sitting
 from harness.gate.evidence import Evidence
-from harness.gate.past import Nights, side_of
+from harness.gate.past import EarlierSittings, side_of
 from harness.gate.rules import Gate
 from harness.gate.statistics import LOOKS
 from harness.results.run import Pair, Sample
@@ -70,7 +70,7 @@ def sign_off(site: Site, first: float, others: float, rng: random.Random) -> tup
         for number, name in enumerate(names):
             kept = side_of([day.pair(number) for _ in range(LOOKS[0])], kept=True)
             sittings[name].append(Sitting(date, date, "", kept))
-    nights = Nights("", (START + timedelta(days=site.nights)).isoformat(), sittings)
+    nights = EarlierSittings("", (START + timedelta(days=site.nights)).isoformat(), sittings)
     gate = Gate(GateConfig(), Baseline(2, {}, entries), nights=lambda: nights)
     day, evidence = Day(site, noise, rng), {}
     for number, name in enumerate(names):

@@ -16,7 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, variance
 
-from harness.gate.controls import Calm, fit_weights, log_times
+from harness.gate.controls import CalmFilter, fit_weights, log_times
 from harness.gate.past import one_sitting
 from harness.gate.statistics import LOOKS
 from harness.gate.stored import judge_stored
@@ -80,7 +80,9 @@ def bias(file: Path, *, fitted: bool) -> tuple[float, float]:
     for old, new, weights in comparisons(file):
         sides = [[math.log(sample.seconds) for sample in side] for side in (old, new)]
         if fitted:
-            sides = [log_times(Calm(old, weights).select(side), weights) for side in (old, new)]
+            sides = [
+                log_times(CalmFilter(old, weights).select(side), weights) for side in (old, new)
+            ]
         if min(map(len, sides)) >= LOOKS[0]:
             sampling = sum(variance(side) / len(side) for side in sides)
             excess.append((fmean(sides[1]) - fmean(sides[0])) ** 2 - sampling)

@@ -13,7 +13,7 @@ from statistics import fmean
 
 from benchmarks.gate.driver import CHANGES
 from harness.gate.baseline import Sitting
-from harness.gate.past import Past
+from harness.gate.past import StoredTimings
 from harness.gate.stored import judge_stored
 from harness.gate.tier import judge_tier
 from harness.gate.variation import Variation, pooled
@@ -48,13 +48,13 @@ def _pasts(timings: Timings, today: str) -> tuple[dict[str, list[Sitting]], dict
         ]
         for name in timings[today]
     }
-    return sittings, pooled({name: Past(found).raw for name, found in sittings.items()})
+    return sittings, pooled({name: StoredTimings(found).raw for name, found in sittings.items()})
 
 
 def answer(timings: Timings, today: str, first: float, others: float) -> str:
     """With the first kernel's times multiplied by `first`, and the others' by `others`."""
     sittings, learnt = _pasts(timings, today)
-    pasts = [Past(sittings[name], learnt=learnt[name]) for name in sittings]
+    pasts = [StoredTimings(sittings[name], learnt=learnt[name]) for name in sittings]
     results = [
         judge_stored(past, _samples(seconds, others if number else first), THRESHOLD, len(pasts))
         for number, (past, seconds) in enumerate(zip(pasts, timings[today].values(), strict=True))

@@ -16,7 +16,6 @@ from harness.results.explanation import Explanation
 from harness.results.run import FAILING_OR_FLAKY, Benchmark, Case, Run, read_log
 from harness.results.ticket_links import CauseKind
 from harness.shared.ids import function_of
-from harness.shared.messages import Outcome
 from harness.shared.signature import headline, normalise, signature
 from harness.util.credentials import scrub
 
@@ -57,6 +56,7 @@ class Cause:
     """The causes that an overflow stands for, or that came with a new driver."""
     merged: list[str] = field(default_factory=list)
     """The keys of the other causes that were found to be the same fault."""
+    backend: str = ""
 
     @property
     def members(self) -> list[Case | Benchmark]:
@@ -112,12 +112,12 @@ def digest(*parts: str) -> str:
 
 def find_causes(run: Run, folder: Path, *, existing: bool = False) -> list[Cause]:
     """Every cause that deserves a ticket, the most useful first; with `existing`, those too."""
-    causes: dict[str, Cause] = {}
+    causes, backend = dict[str, Cause](), run.stack.backend
 
     def cause(kind: CauseKind, test: str, error: str, title: str) -> Cause:
-        key = digest(run.stack.backend, kind, test, error)
+        key = digest(backend, kind, test, error)
         if key not in causes:
-            causes[key] = Cause(key, kind, f"[{run.stack.backend}] {title}", shared=not test)
+            causes[key] = Cause(key, kind, f"[{backend}] {title}", shared=not test, backend=backend)
         return causes[key]
 
     faults = (c for c in run.cases if _is_fault(c) or (existing and c.outcome == "existing"))
@@ -166,19 +166,19 @@ def merge_causes(
 
 
 def _merged(key: str, group: list[Cause]) -> Cause:
-    first = group[0]
     cause = replace(
-        first,
+        group[0],
         key=key,
         cases=[case for part in group for case in part.cases],
         benchmarks=[benchmark for part in group for benchmark in part.benchmarks],
         merged=[part.key for part in group if part.key != key],
     )
-    backend = first.title.partition(" ")[0]
     if len(group) > 1 and cause.library:
-        cause.title = f"{backend} The backend lacks {len(group)} routines of {cause.library}"
+        cause.title = (
+            f"[{cause.backend}] The backend lacks {len(group)} routines of {cause.library}"
+        )
     elif len(group) > 1 and cause.explanation:
-        cause.title = f"{backend} {cause.explanation.summary}"
+        cause.title = f"[{cause.backend}] {cause.explanation.summary}"
     return cause
 
 
@@ -218,13 +218,6 @@ def _urgency(cause: Cause) -> tuple[bool, bool, bool, int, str]:
     vague = cause.kind == "failure" and not cause.shared
     elsewhere = not in_applications(cause.cases)
     return cause.kind == "flaky", elsewhere, vague, -len(cause.members), cause.key
-
-
-def way_of_failing(message: str) -> Outcome:
-    """`failed`, `crashed` or `timeout`, which a flaky or known failure's outcome does not say."""
-    if message.startswith("The process "):
-        return "crashed"
-    return "timeout" if message.startswith("No result after ") else "failed"
 
 
 def error_of(outcome: str, message: str) -> tuple[str, bool]:

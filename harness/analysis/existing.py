@@ -12,7 +12,8 @@ from harness.shared.ids import matches
 def is_compared(case_id: str, request: Request, searches: Searches) -> bool:
     """Whether a failing case is a finding to try on another stack.
 
-    An upgrade's old stack runs them all anyway. One that is named must fail, to be reproduced.
+    Not in an upgrade, whose old stack runs them all anyway. Nor if a target names the case, since
+    the command that reproduces a finding must fail.
     """
     if request.role == "old" or (request.role and request.against) or request.recording:
         return False
@@ -46,7 +47,8 @@ def with_existing(
 
 
 def _doubt_of_replay(run: Run, replay: ReplayWanted, searches: Searches) -> str:
-    """Why what both stacks share may still be to blame, or '' if earlier programs clear it."""
+    """Why a finding on both stacks may still be new, as with a new driver; or '' if the programs
+    that passed in earlier runs still pass."""
     tables = [table for table in searches.tables if table.replay]
     replays = [c for c in run.cases if any(c.id == table.replay for table in tables)]
     replayed = [c for c in run.cases if any(matches(c.id, t.replayed) for t in tables)]

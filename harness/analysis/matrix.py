@@ -25,12 +25,12 @@ class Entry:
 class Matrix:
     stack: Fingerprint
     runs: list[str]
-    """Those that speak for the stack as it is now, newest first."""
+    """The ids of the runs of the present stack that were used, newest first."""
     entries: dict[Subject, Entry]
 
 
 def matrix_of(stack: Fingerprint, newest_first: Iterable[Run]) -> Matrix:
-    """Runs of that very stack say what it supports. What only others tested is `untested`."""
+    """Build the matrix from runs of this stack. What only other stacks ran is `untested`."""
     now: dict[Subject, dict[str, Finding]] = {}
     before: dict[Subject, dict[str, Finding]] = {}
     runs: list[str] = []

@@ -39,7 +39,7 @@ def compare_with_old(run: Run, old: Run, searches: Searches) -> Run:
 
 
 def _unexcused(case: Case, before: dict[str, str]) -> Case:
-    """A bundled known failure excuses nothing that the old stack got right."""
+    """Turn a bundled known failure back into a failure, if the old stack passed the test."""
     if not _passes_within(case.id, before):
         return case
     note = f"The harness lists this fault ({case.note}). To accept it, use `harness known add`."
@@ -73,6 +73,7 @@ def _upgrade(run: Run, old: Run, found: Diff) -> Upgrade:
 
 
 def _unseen_suites(run: Run, old: Run) -> set[str]:
+    """The new run's suites that the old stack could not stage, or did not finish."""
     here = {suite.name for suite in run.suites if not suite.unavailable}
     unseen = {suite.name for suite in old.suites if suite.unavailable}
     cut = {case.suite for case in old.cases if case.outcome == "not-run" and not case.waiting}

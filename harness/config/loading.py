@@ -9,7 +9,7 @@ from typing import Any
 
 from harness.backends import BACKENDS
 from harness.config.backends import check_backend
-from harness.config.settings import Config, Settings
+from harness.config.settings import BUNDLED, Config, Settings
 from harness.config.sites import check_site
 from harness.config.suites import SuiteConfig
 from harness.config.values import key_of, load_written
@@ -20,6 +20,7 @@ from harness.util.git import checkout_of
 from harness.util.text import name_of
 
 _DEFAULTS = Path(__file__).with_name("defaults.toml")
+_SELECTIONS = BUNDLED / "suites" / "selections.toml"
 
 
 def load_config(file: Path | None = None, folder: Path | None = None) -> Config:
@@ -67,7 +68,7 @@ def default_config(folder: Path) -> Config:
 
 def _load(file: Path | None, folder: Path) -> Config:
     root = (file.parent if file else folder).resolve()
-    defaults: dict[str, Any] = read_toml(_DEFAULTS) | {
+    defaults: dict[str, Any] = _laid_over(read_toml(_DEFAULTS), read_toml(_SELECTIONS)) | {
         "reports": str(root / "reports"),
         "baselines": str(root / "baselines"),
         "known_failures": str(root / "known-failures.toml"),

@@ -14,7 +14,7 @@ from dataclasses import replace
 from harness.gate import controls
 from harness.gate.comparisons import Judgement, Limits
 from harness.gate.evidence import Evidence
-from harness.gate.past import Past, side_of
+from harness.gate.past import StoredTimings, side_of
 from harness.gate.statistics import LOOKS, Interval, TimingResult, result_of, typical, verdict_of
 from harness.gate.stored import MAX_SWING, unless_machine_slower
 from harness.results.records import Measure
@@ -33,7 +33,7 @@ def first_measure(evidence: Evidence) -> Measure:
 
 
 def judge_kept(
-    recorded: Past, best: Callable[[], Past], evidence: Evidence, limits: Limits
+    recorded: StoredTimings, best: Callable[[], StoredTimings], evidence: Evidence, limits: Limits
 ) -> Iterator[Judgement]:
     """Each comparison, in the order in which they are measured. The first is the main one.
 
@@ -78,12 +78,16 @@ def _with_edited_source(
 
 
 def _machine(
-    paired: TimingResult, recorded: Past, past: Past, evidence: Evidence, limits: Limits
+    paired: TimingResult,
+    recorded: StoredTimings,
+    past: StoredTimings,
+    evidence: Evidence,
+    limits: Limits,
 ) -> Judgement:
-    """The kept stack against its own past.
+    """Compare the kept stack today with its stored timings, to find a slower driver or machine.
 
-    Earlier runs timed it in pairs, so today's pairs are held to those. Its samples then only show
-    the machine's state, and its compile time and memory.
+    `paired` is today's stack over the kept one. If `past` comes from earlier runs' pairs, today's
+    pairs are compared with it, and the samples only show the machine's state and the costs.
     """
     changes, samples = list(evidence.outside_changes), evidence.kept_samples
     found = limits.stored("kept-sample", recorded, samples)
@@ -125,8 +129,10 @@ def _machine(
     return total.because(unbounded)
 
 
-def _unless_busy(found: Judgement, recorded: Past, evidence: Evidence, limits: Limits) -> Judgement:
-    """A pair has no controls, so the kept stack's samples say whether the machine was slow."""
+def _unless_busy(
+    found: Judgement, recorded: StoredTimings, evidence: Evidence, limits: Limits
+) -> Judgement:
+    """Make a regression inconclusive if the kept stack's controls show a slow machine."""
     if found.result is None or found.verdict != "regression":
         return found
     limit = math.log1p(limits.threshold)
@@ -135,7 +141,7 @@ def _unless_busy(found: Judgement, recorded: Past, evidence: Evidence, limits: L
     return replace(found, result=result, total=result, wants_more=more)
 
 
-def wants_screen(recorded: Past, evidence: Evidence, threshold: float) -> bool:
+def wants_screen(recorded: StoredTimings, evidence: Evidence, threshold: float) -> bool:
     """Whether a benchmark's next pair should also time the kept stack briefly with the controls.
 
     Such a screen is a cheap check that the machine has not slowed down since the baseline. The
@@ -145,7 +151,7 @@ def wants_screen(recorded: Past, evidence: Evidence, threshold: float) -> bool:
     return bool(recorded.weights) and slow and evidence.count("kept-pair") < LOOKS[0]
 
 
-def _screened(recorded: Past, evidence: Evidence) -> list[float]:
+def _screened(recorded: StoredTimings, evidence: Evidence) -> list[float]:
     """The log of each screen's time over the stored time, with the host's speed taken out."""
     if recorded.fitted is None:
         return []
@@ -153,7 +159,7 @@ def _screened(recorded: Past, evidence: Evidence) -> list[float]:
     return [log - recorded.fitted.level for log in logs]
 
 
-def _looks_slower(recorded: Past, evidence: Evidence, limits: Limits) -> bool:
+def _looks_slower(recorded: StoredTimings, evidence: Evidence, limits: Limits) -> bool:
     """Whether the kept side of the pairs seems slower than its record, and so is worth sampling."""
     pairs = evidence.pairs.get("kept-pair", [])
     if len(pairs) < LOOKS[0]:

@@ -8,7 +8,7 @@ from harness.config.settings import GateConfig
 from harness.gate.controls import machine_slower
 from harness.gate.costs import paired_costs, stored_costs
 from harness.gate.paired import judge_paired, time_interval
-from harness.gate.past import Past
+from harness.gate.past import StoredTimings
 from harness.gate.statistics import LOOKS, TimingResult, result_of
 from harness.gate.stored import judge_stored
 from harness.results.records import Measure
@@ -35,10 +35,10 @@ class Judgement:
     optional: bool = False
     """The benchmark can have its verdict before this has a timing."""
     total: TimingResult | None = None
-    """Today's run time over the stored one, where it was held to that."""
+    """Today's run time over the stored one, without compile time and memory."""
     of_machine: bool = False
     """It compares the kept stack with its own past, and so is about the driver or the machine."""
-    past: Past | None = None
+    past: StoredTimings | None = None
     """The stored timings that it rests on."""
 
     @property
@@ -60,7 +60,7 @@ class Judgement:
 
 @dataclass(frozen=True)
 class Limits:
-    """What one benchmark is held to."""
+    """The thresholds of one benchmark. Its methods judge each kind of comparison by them."""
 
     settings: GateConfig
     threshold: float
@@ -69,6 +69,7 @@ class Limits:
     advisory: bool = False
 
     def wants_more(self, have: int, result: TimingResult | None) -> bool:
+        """Whether to take another sample or pair, after `have` of them gave `result`."""
         if have < LOOKS[0] or result is None:
             return True
         return not (self.advisory or have >= LOOKS[-1] or (have in LOOKS and result.settled))
@@ -80,7 +81,7 @@ class Limits:
         result = _worst_of(judge_paired(pairs, self.threshold, self.benchmarks), costs)
         return Judgement(measure, result, self.wants_more(len(pairs), result), costs)
 
-    def stored(self, measure: Measure, past: Past, new: Sequence[Sample]) -> Judgement:
+    def stored(self, measure: Measure, past: StoredTimings, new: Sequence[Sample]) -> Judgement:
         """Samples against the stored ones. Only those on the same number of cores count."""
         old = past.samples[0]
         others = sum(sample.cores != old.cores for sample in new)

@@ -62,8 +62,8 @@ def calm_blocks(blocks: Sequence[list[float]]) -> list[list[float]]:
     return ordered[: max(round(CALM_SHARE * len(blocks)), 2)]
 
 
-class Calm:
-    """Tells which samples the fit holds for: those from a host no busier than the baseline's."""
+class CalmFilter:
+    """Selects the samples from a host no busier than the baseline's. The fit fails on others."""
 
     def __init__(self, old: Sequence[Sample], weights: Sequence[float]) -> None:
         self._count = len(weights)

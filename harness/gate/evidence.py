@@ -21,13 +21,13 @@ class Evidence:
     untimed: dict[Measure, list[tuple[str, str]]] = field(default_factory=lambda: defaultdict(list))
     """Each time that a reference gave no timing: `lacks` or `failed`, and why."""
     reference_ended_early: int = 0
-    """The pairs whose reference had ended, over another benchmark, before it reached this one."""
+    """How often the reference's process died in an earlier benchmark of the same pair."""
     candidate_untimed: bool = False
     """A reference timed it in a pair where this stack did not."""
     out_of_memory: bool = False
     """Two workers do not fit its device."""
     seconds: dict[str, float] = field(default_factory=dict)
-    """What one more of each measure would take."""
+    """How long one more measurement of each kind would take."""
     timings: list[Timing] = field(default_factory=list)
     """What each of the candidate's workers sent."""
     reference_sources: dict[str, str] = field(default_factory=dict)
@@ -74,7 +74,7 @@ class Evidence:
 
     @property
     def processes(self) -> int:
-        """How many of the candidate's processes are accounted for."""
+        """How many of the candidate's processes have run it, whether or not that gave a pair."""
         paired = [
             len(found)
             for by_measure in (self.pairs, self.untimed)

@@ -1,4 +1,7 @@
-"""Chooses, from a benchmark's earlier sittings, those that today's timings are held to."""
+"""Chooses which of a benchmark's stored timings today's are compared with.
+
+They come in sittings: the processes that timed it on one node at one time.
+"""
 
 import functools
 import math
@@ -22,7 +25,7 @@ ENOUGH_ON_NODE = 10
 
 
 @dataclass(frozen=True)
-class Past:
+class StoredTimings:
     """The stored timings of one benchmark."""
 
     sittings: Sequence[Sitting]
@@ -30,9 +33,9 @@ class Past:
     weights: Sequence[float] = ()
     """The fit of their samples to the controls, if they had those."""
     paired: bool = False
-    """They are the kept stack's side of pairs, and so can only be compared with such."""
+    """They come from the kept stack's side of pairs, so only paired times compare with them."""
     learnt: Variation | None = None
-    """Their variation, if they are enough to stand for today's node and day."""
+    """How they vary between sittings, if there are enough to predict today's node and day."""
     peers: Sequence[float] = ()
     """The mean log time of each other node that has today's driver, in the same hours."""
 
@@ -41,8 +44,8 @@ class Past:
         return [sample for sitting in self.sittings for sample in sitting.samples]
 
     @functools.cached_property
-    def calm(self) -> controls.Calm:
-        return controls.Calm(self.samples, self.weights)
+    def calm(self) -> controls.CalmFilter:
+        return controls.CalmFilter(self.samples, self.weights)
 
     @functools.cached_property
     def raw(self) -> Variation:
@@ -59,7 +62,7 @@ class Past:
 
 
 @dataclass(frozen=True)
-class Nights:
+class EarlierSittings:
     """What earlier runs have timed of the baseline's kept stack. Lists are oldest first."""
 
     node: str = ""
@@ -79,20 +82,20 @@ def side_of(pairs: Iterable[Pair], *, kept: bool) -> list[Sample]:
     ]
 
 
-def one_sitting(samples: Sequence[Sample], weights: Sequence[float] = ()) -> Past:
-    return Past([Sitting("", "", "", list(samples))], weights)
+def one_sitting(samples: Sequence[Sample], weights: Sequence[float] = ()) -> StoredTimings:
+    return StoredTimings([Sitting("", "", "", list(samples))], weights)
 
 
-def recorded(baseline: Baseline, node: str) -> dict[str, Past]:
+def recorded(baseline: Baseline, node: str) -> dict[str, StoredTimings]:
     """Each benchmark's sittings in the baseline itself."""
     pasts = {
-        name: _for_node(Past(_merged(baseline.sittings(name)), entry.weights), node)
+        name: _for_node(StoredTimings(_merged(baseline.sittings(name)), entry.weights), node)
         for name, entry in baseline.benchmarks.items()
     }
     return _pooled(pasts)
 
 
-def best(own: Mapping[str, Past], nights: Nights) -> dict[str, Past]:
+def best(own: Mapping[str, StoredTimings], nights: EarlierSittings) -> dict[str, StoredTimings]:
     """For each benchmark, the sittings that promise the narrowest interval.
 
     They are those of all nights, of the other nodes in the same hours, or the baseline's `own`.
@@ -100,8 +103,8 @@ def best(own: Mapping[str, Past], nights: Nights) -> dict[str, Past]:
     """
     every_night, same_hours = {}, {}
     for name, sittings in nights.unchanged.items():
-        every_night[name] = _for_node(Past(_merged(sittings), paired=True), nights.node)
-        old = Past(_other_nodes(sittings, nights), paired=True)
+        every_night[name] = _for_node(StoredTimings(_merged(sittings), paired=True), nights.node)
+        old = StoredTimings(_other_nodes(sittings, nights), paired=True)
         if len(old.sittings) >= MIN_SITTINGS:
             new = _other_nodes(nights.upgraded.get(name, ()), nights)
             peers = [fmean(controls.log_times(sitting.samples)) for sitting in new]
@@ -113,7 +116,8 @@ def best(own: Mapping[str, Past], nights: Nights) -> dict[str, Past]:
     }
 
 
-def _doubt(past: Past) -> float:
+def _doubt(past: StoredTimings) -> float:
+    """The upper bound that unchanged code would get against these timings."""
     if past.learnt is None:
         return math.inf
     level = past.learnt.level
@@ -122,6 +126,7 @@ def _doubt(past: Past) -> float:
 
 
 def _merged(sittings: Sequence[Sitting]) -> list[Sitting]:
+    """Join the sittings on one node that began within ONE_SITTING of each other."""
     merged: list[Sitting] = []
     latest: dict[str, int] = {}
     for sitting in sittings:
@@ -134,7 +139,7 @@ def _merged(sittings: Sequence[Sitting]) -> list[Sitting]:
     return merged
 
 
-def _other_nodes(sittings: Sequence[Sitting], nights: Nights) -> list[Sitting]:
+def _other_nodes(sittings: Sequence[Sitting], nights: EarlierSittings) -> list[Sitting]:
     """The last sitting of each other node, among those of the same hours as today's."""
     near = (s for s in sittings if _apart(s.date, nights.date) <= SAME_HOURS)
     return list({s.node: s for s in near if s.node != nights.node}.values())
@@ -147,8 +152,8 @@ def _apart(one: str, other: str) -> timedelta:
         return timedelta(0)
 
 
-def _for_node(past: Past, node: str) -> Past:
-    """Learn from the sittings, unless they are too few, or all from a few other nodes."""
+def _for_node(past: StoredTimings, node: str) -> StoredTimings:
+    """Fill in `learnt`, unless the sittings are too few, or all from a few other nodes."""
     here = [sitting for sitting in past.sittings if sitting.node == node]
     if len(here) >= ENOUGH_ON_NODE:
         past = replace(past, sittings=here)
@@ -158,6 +163,6 @@ def _for_node(past: Past, node: str) -> Past:
     return replace(past, learnt=found) if found.sittings >= MIN_SITTINGS else past
 
 
-def _pooled(pasts: Mapping[str, Past]) -> dict[str, Past]:
+def _pooled(pasts: Mapping[str, StoredTimings]) -> dict[str, StoredTimings]:
     learnt = pooled({name: past.learnt for name, past in pasts.items() if past.learnt})
     return {name: replace(past, learnt=learnt.get(name)) for name, past in pasts.items()}

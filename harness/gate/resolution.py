@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import NormalDist, fmean, stdev
 
 from harness.gate import paired
-from harness.gate.past import Past
+from harness.gate.past import StoredTimings
 from harness.gate.statistics import FALSE_PASS, LOOKS, Interval
 from harness.gate.stored import StoredComparison
 from harness.results.run import Pair, Sample
@@ -20,12 +20,12 @@ def spread(values: Sequence[float]) -> float:
     return stdev(map(math.log, values))
 
 
-def stored_resolution(past: Past, benchmarks: int) -> float:
+def stored_resolution(past: StoredTimings, benchmarks: int) -> float:
     """The smallest slowdown that shows, with this many samples in both the baseline and the run."""
     return _resolution(StoredComparison(past, past.samples, benchmarks).interval())
 
 
-def stored_margin(past: Past, benchmarks: int) -> float:
+def stored_margin(past: StoredTimings, benchmarks: int) -> float:
     """How far above its estimate an interval would reach, after the most processes allowed."""
     usual = past.calm.select(past.samples) if past.fitted else past.sittings[-1].samples
     change = StoredComparison(past, usual, benchmarks).interval(LOOKS[-1])
@@ -38,7 +38,7 @@ def chance_to_pass(margin: float, threshold: float) -> float:
     return NormalDist(0, error).cdf(math.log1p(threshold) - math.log1p(margin))
 
 
-def sample_spread(past: Past) -> float:
+def sample_spread(past: StoredTimings) -> float:
     """The spread between processes, without what the controls explain."""
     return math.sqrt((past.fitted or past.raw).within.value)
 

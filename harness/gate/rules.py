@@ -14,7 +14,7 @@ from harness.gate.comparisons import GROSS_SLOWDOWN, THREADING_THRESHOLD, Judgem
 from harness.gate.controls import fit_weights, machine_slower
 from harness.gate.evidence import Evidence
 from harness.gate.paired import typical_times
-from harness.gate.past import Nights, Past
+from harness.gate.past import EarlierSittings, StoredTimings
 from harness.gate.statistics import LOOKS, TimingResult, typical
 from harness.gate.tier import judge_tier, with_proof_of_tier
 from harness.results.changes import stack_changes
@@ -48,17 +48,17 @@ class Gate:
     """Whether pinned pairs are to be repeated on all cores."""
     node: str = ""
     """The key of the node that does the timing."""
-    nights: Callable[[], Nights] = Nights
+    nights: Callable[[], EarlierSittings] = EarlierSittings
     """Reads what earlier runs have timed of the kept stack."""
 
     @functools.cached_property
-    def recorded(self) -> dict[str, Past]:
+    def recorded(self) -> dict[str, StoredTimings]:
         """Each benchmark's timings in the baseline."""
         return past.recorded(self.baseline, self.node) if self.baseline else {}
 
     @functools.cached_property
-    def pasts(self) -> dict[str, Past]:
-        """The timings that a change outside the stack is held to."""
+    def pasts(self) -> dict[str, StoredTimings]:
+        """For each benchmark, the stored timings that best show a change outside the stack."""
         return past.best(self.recorded, self.nights())
 
     def stored(self, name: str) -> BaselineEntry | None:
@@ -83,7 +83,7 @@ class Gate:
         return self.main_pair(name, evidence) not in (None, "pair")
 
     def first_pair(self, name: str, evidence: Evidence) -> Measure | None:
-        """The pair that is its first run. None if it starts with a sample, or is not compared."""
+        """The kind of pair that a benchmark starts with; None if it starts with a sample."""
         measure = self.main_pair(name, evidence)
         return None if measure == "pair" and self.stored(name) else measure
 
@@ -145,7 +145,7 @@ class Gate:
 
     def _tier(self, evidence: Mapping[str, Evidence]) -> Cost | None:
         """The verdict on the benchmarks that count, taken together; None unless several do."""
-        results, pasts, thresholds = list[TimingResult](), list[Past](), []
+        results, pasts, thresholds = list[TimingResult](), list[StoredTimings](), []
         for name, found in evidence.items():
             judged = [j for j in self._judgements(name, found, len(evidence)) if j.result]
             if judged and not self.is_advisory(name):
@@ -295,6 +295,7 @@ class Gate:
         return {"regression": 0, "inconclusive": 2}.get(judged.verdict, 4)
 
     def _near(self, name: str) -> list[str]:
+        """The files of the baselines that have this benchmark for other cores or precision."""
         found = [file for file, other in self.nearest.items() if name in other.benchmarks]
         return [] if self.stored(name) else found
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from harness.gate import controls
 from harness.gate.estimator import WITH_CONTROLS, WITHOUT_CONTROLS, stored_interval
-from harness.gate.past import Past
+from harness.gate.past import StoredTimings
 from harness.gate.statistics import (
     LOOKS,
     Interval,
@@ -28,7 +28,7 @@ MAX_SWING = 2.0
 class StoredComparison:
     """Samples beside the stored timings, with the controls where enough of both were calm."""
 
-    past: Past
+    past: StoredTimings
     samples: Sequence[Sample]
     benchmarks: int
 
@@ -96,7 +96,7 @@ class StoredComparison:
 
 
 def judge_stored(
-    past: Past, new: Sequence[Sample], threshold: float, benchmarks: int
+    past: StoredTimings, new: Sequence[Sample], threshold: float, benchmarks: int
 ) -> TimingResult:
     """The verdict if measuring stopped now. No sample is ever set aside for its time."""
     compared, limit = StoredComparison(past, new, benchmarks), math.log1p(threshold)
@@ -154,7 +154,7 @@ def unless_machine_slower(
 def _unless_machine_faster(
     compared: StoredComparison, change: Interval, limit: float
 ) -> TimingResult:
-    """A pass may not rest on a speed-up that could be the machine's own."""
+    """Return a pass; or no verdict, if a faster machine could be hiding a slowdown."""
     shown, possible = controls.machine_faster(compared.past.samples, compared.samples)
     faster, have = max(shown, min(possible, -change.estimate)), len(compared.samples)
     if change.high + faster <= limit:
@@ -175,7 +175,7 @@ def _shifted(change: Interval, by: float) -> Interval:
 
 
 def _out_of_reach(compared: StoredComparison, limit: float) -> bool:
-    """Whether the most processes allowed would leave it open, give or take twice its error."""
+    """Whether even the most processes allowed would give no verdict, so that measuring can stop."""
     best = compared.interval(LOOKS[-1])
     error = 2 * stdev(compared.logs) / math.sqrt(len(compared.logs))
     can_regress = best.low + error > 0 and best.estimate + error > limit

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from harness.gate.past import Past
+from harness.gate.past import StoredTimings
 from harness.gate.statistics import Interval, TimingResult, quantile, verdict_of
 from harness.gate.variation import common_variance
 from harness.results.run import Benchmark, Cost, TimingVerdict
@@ -18,7 +18,7 @@ FALSE_REGRESSION = 0.001
 
 
 def judge_tier(
-    results: Sequence[TimingResult], pasts: Sequence[Past], thresholds: Sequence[float]
+    results: Sequence[TimingResult], pasts: Sequence[StoredTimings], thresholds: Sequence[float]
 ) -> Cost:
     """`pasts` are the stored timings that the results rest on, where they do.
 

@@ -80,7 +80,7 @@ def listed_passes(path: Path, stack: Fingerprint) -> list[Run]:
 
 
 def list_passes(path: Path, run: Run, is_listable: Callable[[str], bool]) -> int:
-    """List the run's passes, and return their number. What it skipped or lacks leaves the list."""
+    """Add the run's passes to the list, and drop what it skipped or lacks. Returns their number."""
     outcomes = {case.id: case.outcome for case in run.cases}
     passed = {name for name, outcome in outcomes.items() if outcome == "passed" and "::" in name}
     passed = set(filter(is_listable, passed))

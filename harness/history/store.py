@@ -23,7 +23,7 @@ from harness.util.times import utc
 log = logging.getLogger(__name__)
 
 MERGED: tuple[Purpose, ...] = ("routine", "experiment", "recording")
-"""The purposes of runs that say how a stack in use behaves. The others try a candidate."""
+"""The purposes of runs whose stack is in use, as opposed to a pull request's or an upgrade's."""
 ANY_PURPOSE: tuple[Purpose, ...] = get_args(Purpose)
 MAX_BYTES = 256 << 20
 """Of an earlier run's record. That holds half a million cases, and reading more could exhaust the

@@ -1,4 +1,4 @@
-"""Sorts runs by tier and machine, and finds the runs and upgrades that speak for today."""
+"""Groups runs by tier and machine, and finds the tiers that decide history's answer."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -19,7 +19,8 @@ class TierRuns:
 
 
 def by_tier(runs: Iterable[PastRun]) -> list[TierRuns]:
-    """A run that was killed or did not start lacks a size or hardware, and joins the one before."""
+    """Group runs by series. One that lacks a size or hardware, because it was killed or did not
+    start, joins the series of the run before it."""
     found: dict[Series, list[PastRun]] = {}
     before: dict[tuple[str, str, str], Series] = {}
     for past in sorted(runs, key=lambda past: past.stamp):

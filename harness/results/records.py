@@ -281,10 +281,10 @@ class LimitSet(Record, tag="limit"):
 
 
 class TurnsBegun(Record, tag="turns"):
-    """All that must always run has. The rest of the limit goes to the tests that wait."""
+    """The tests that must always run have finished. The remaining time goes to those that wait."""
 
     seconds: float
-    """That rest, times the number of workers."""
+    """That time, multiplied by the number of workers."""
 
 
 class Crowded(Record, tag="shared-device"):
@@ -301,7 +301,7 @@ class FindingCompared(Record, tag="finding"):
 
 
 class ReplayWanted(Record, tag="replay"):
-    """A finding that both stacks share is excused only if earlier programs still pass."""
+    """Earlier programs must pass again before a finding on both stacks counts as existing."""
 
     why: str
 

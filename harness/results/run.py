@@ -334,7 +334,7 @@ class Request:
     draw: int = 0
     """The seed of whatever is to be fresh in each run, if `seed` is 0."""
     kept: str = ""
-    """The folder for what suites keep from run to run, if not the usual one."""
+    """$HARNESS_KEPT: the folder for the files that suites save from run to run, or ''."""
     strict: bool = False
     benchmarks_only: bool = False
     install: list[str] = field(default_factory=list)
@@ -391,7 +391,7 @@ class Request:
 
 
 class Series(NamedTuple):
-    """What runs have in common when each follows on from the last."""
+    """Runs with the same Series are comparable, as one nightly is with the next."""
 
     backend: str
     hardware: str
@@ -528,7 +528,7 @@ class Run:
         return [] if self.stopped else [exit_id(name) for name in sorted(ran)]
 
     def not_asked(self, scopes: Iterable[str]) -> list[str]:
-        """Those of `scopes` of which it was not asked to run every test."""
+        """The `scopes` that this run's selection does not wholly cover."""
         asked = [] if self.request.is_filtered else self.scopes
         return [scope for scope in scopes if not any(within(scope, path) for path in asked)]
 

@@ -63,7 +63,7 @@ def assess(unassessed: Unassessed, inputs: Inputs, criteria: Criteria, folder: P
 
 
 def _no_longer_staged(run: Run, inputs: Inputs, criteria: Criteria, folder: Path) -> Iterator[str]:
-    """A tier may go without one of its optional suites only where the project never had it."""
+    """A doubt for each suite that a tier calls optional, if it ran before and is missing now."""
     lacking = [suite for suite in run.suites if suite.unavailable and suite.optional]
     for suite in (s for s in lacking if not inputs.config.suites.get(s.name, s).optional):
         earlier = History.of(run.request, folder).find(Query(purposes=ANY_PURPOSE))
@@ -76,7 +76,7 @@ def _no_longer_staged(run: Run, inputs: Inputs, criteria: Criteria, folder: Path
 
 
 def _ungated(run: Run, inputs: Inputs, criteria: Criteria) -> Iterator[str]:
-    """A project that has baselines means its timings to be gated, on whatever hardware it runs."""
+    """A doubt if benchmarks went ungated although the project has baselines for other hardware."""
     request, gate = run.request, criteria.gate
     if gate.baseline or gate.against or not request.use_baseline or inputs.quota:
         return
@@ -98,7 +98,7 @@ def _pinned_only(run: Run, gate: Gate) -> Iterator[str]:
 
 
 def _no_free_cores(evidence: Mapping[str, Evidence]) -> Iterator[str]:
-    """Threads gain nothing where the other cores are taken, so their loss does not show."""
+    """A note if the machine was too busy for a loss of threading to show."""
     pairs = (found.pairs.get("all-cores-pair") for found in evidence.values())
     if busy := sum(min(pair.queue for pair in own) > OVERLOADED for own in pairs if own):
         yield (

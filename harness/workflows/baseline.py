@@ -77,7 +77,7 @@ def with_own_tests(inputs: Inputs) -> Inputs:
 def record_passes(run: Run, config: Config, folder: Path) -> int:
     """List beside the baseline the tests that pass, and return their number.
 
-    The project's own have just run. The others take hours, so the last run of them speaks.
+    The project's own have just run. The others take hours, so their latest run is used.
     """
     own = run.request.with_tests
     others = [suite for suite in run.suites if suite.name not in own]
@@ -152,7 +152,7 @@ def _store(
     keeper: Run | None,
     not_kept: list[NotKept],
 ) -> BaselineChange:
-    """`keeper` is the recording that has kept the stack and the results, if there was one."""
+    """Write `timed` to the baseline. `keeper` is the run that kept the stack, if any."""
     kept, results = (keeper.kept, keeper.expected) if keeper else (None, {})
     path = baseline_path(config, run.stack)
     recording = Recording(run.started, reason, replace(run.stack, host=""), kept, results)
@@ -238,7 +238,7 @@ def _measure_again(run: Run, names: list[str], config: Config, processes: int) -
 
 
 def _is_gone(name: str, run: Run) -> bool:
-    """False for a benchmark that is broken or skipped today, which keeps its old timings."""
+    """Whether an untimed benchmark no longer exists, rather than being broken or skipped today."""
     around = [
         case for case in run.cases if within(name, case.id) or case.id == case_id(file_of(name))
     ]

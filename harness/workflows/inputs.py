@@ -18,7 +18,7 @@ from harness.gate.baseline import (
     node_key,
     timings_before,
 )
-from harness.gate.past import Nights
+from harness.gate.past import EarlierSittings
 from harness.gate.rules import Gate
 from harness.history.lost_tests import (
     Acceptance,
@@ -27,8 +27,8 @@ from harness.history.lost_tests import (
     load_accepted,
     passed_path,
 )
-from harness.history.nights import read_nights
 from harness.history.project import project_of
+from harness.history.sittings import read_sittings
 from harness.history.store import History
 from harness.results.capture import load_capture
 from harness.results.run import Request, Run, load_run
@@ -151,10 +151,10 @@ def criteria_for(inputs: Inputs, stack: Fingerprint, journal: Journal) -> Criter
     pinned = stack.on_cpu and 0 < config.gate.cores < core_count(stack)
     all_cores = pinned and (inputs.plan.all_cores or request.role == "upgrade")
 
-    def nights() -> Nights:
+    def nights() -> EarlierSittings:
         assert baseline
         history = History.of(request, journal.folder, Path(request.recorded or journal.folder))
-        return read_nights(history, baseline, stack, journal.state.started)
+        return read_sittings(history, baseline, stack, journal.state.started)
 
     gate = Gate(config.gate, baseline, None, nearest, all_cores)
     return Criteria(

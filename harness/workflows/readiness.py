@@ -9,7 +9,7 @@ from harness.gate.baseline import Baseline, node_key
 from harness.gate.resolution import chance_to_pass, stored_margin
 from harness.gate.rules import Gate
 from harness.gate.variation import MIN_SITTINGS
-from harness.history.nights import read_nights
+from harness.history.sittings import read_sittings
 from harness.history.store import History
 from harness.util.formatting import count
 from harness.util.times import now
@@ -23,7 +23,7 @@ def driver_readiness(config: Config, baseline: Baseline) -> list[str]:
         return []
     newest = max(baseline.recordings.values(), key=lambda recording: recording.date)
     stack = replace(newest.stack, host=socket.gethostname())
-    nights = read_nights(History.of(config), baseline, stack, now())
+    nights = read_sittings(History.of(config), baseline, stack, now())
     gate = Gate(config.gate, baseline, node=node_key(stack.host), nights=lambda: nights)
     pasts = {name: past for name, past in gate.pasts.items() if not gate.is_advisory(name)}
     if not pasts:

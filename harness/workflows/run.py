@@ -32,7 +32,7 @@ from harness.workflows.inputs import Criteria, Inputs, criteria_from_journal, st
 from harness.workflows.prepare import prepare, scratch_folders
 from harness.workflows.publish import publish
 from harness.workflows.record import record
-from harness.workflows.time_left import Standing
+from harness.workflows.time_left import ProgressEstimate
 
 log = logging.getLogger(__name__)
 
@@ -190,7 +190,7 @@ def _resumable(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def _progress_of(inputs: Inputs, journal: Journal) -> Iterator[Callable[..., None]]:
-    standing = Standing(inputs, journal)
+    standing = ProgressEstimate(inputs, journal)
     with progress(sys.stderr) as show:
         yield lambda activity, now="": show(
             activity, lambda: standing.describe() + (f"; now {now}" if now else "")

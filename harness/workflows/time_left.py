@@ -86,7 +86,7 @@ def _rounded(seconds: float) -> str:
     return duration(max(round(seconds), 1) if seconds < 300 else 60 * round(seconds / 60))
 
 
-class Standing:
+class ProgressEstimate:
     """What the progress line says of a run: how much is done, and how long the rest may take."""
 
     def __init__(self, inputs: Inputs, journal: Journal) -> None:

@@ -17,7 +17,7 @@ from harness.util.times import utc
 def rota_of(
     request: Request, plan: Plan, config: Config, stack: Fingerprint, journal: Journal
 ) -> Rota:
-    """Only runs that began earlier count, so a resumed run has the rota that it began with."""
+    """Decide which tests wait. Only runs that began earlier count, so resuming changes nothing."""
     state = journal.state
     if not (state.limit or plan.samples):
         return Rota({}, config.searches)

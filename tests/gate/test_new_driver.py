@@ -13,7 +13,7 @@ from harness.gate.baseline import Baseline, BaselineEntry, Recording, node_key
 from harness.gate.evidence import Evidence
 from harness.gate.rules import Gate
 from harness.gate.variation import pooled, variation_of
-from harness.history.nights import read_nights
+from harness.history.sittings import read_sittings
 from harness.history.store import History
 from harness.report.facts import timings_proved
 from harness.results.run import Benchmark, Case, Pair, Request, Sample
@@ -38,7 +38,7 @@ def save(reports, day, seconds, stack=A100, **more):
 
 def judged(reports, day, seconds, stack=NEW, noisy=()):
     started = night(day, []).started
-    nights = read_nights(History(reports), BASELINE, stack, started)
+    nights = read_sittings(History(reports), BASELINE, stack, started)
     gate = Gate(GateConfig(), BASELINE, node=node_key(stack.host), nights=lambda: nights)
     evidence = {
         name: Evidence(

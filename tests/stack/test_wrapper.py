@@ -160,3 +160,11 @@ def test_folders_are_filled_in_for_each_kind_of_runtime(tmp_path):
     assert wrapper.command([b]) == ["x", *volumes, f"--container-mounts={a}:{a},{b}:{b}"]
     with pytest.raises(InputError, match="colon or comma"):
         wrapper.command([tmp_path / "d,e"])
+
+
+def test_a_recording_that_cannot_keep_a_wrapped_stack_says_so_in_its_exit_code(project, daemon):
+    configure(project, daemon)
+    project.write("test_a.py", "def test_a(benchmark): benchmark.pedantic(int, rounds=5)")
+    done = project.harness("baseline", "record", "test_a.py", "--processes", "3")
+    assert done.code == 3 and "The stack was not kept" in done.out
+    assert [path.name for path in (project.root / "baselines").rglob("*.lock")] == []

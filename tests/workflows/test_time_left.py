@@ -10,7 +10,7 @@ from harness.runner.journal import Journal
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.messages import Measurement, Timing
 from harness.workflows.inputs import read_inputs
-from harness.workflows.time_left import Standing, describe_estimate
+from harness.workflows.time_left import ProgressEstimate, describe_estimate
 from tests.made_up import night, saved
 
 STACK = Fingerprint("default", "cpu")
@@ -23,11 +23,11 @@ def inputs_of(folder, *targets, **more):
 
 
 def test_it_counts_the_tests_at_this_runs_pace_and_then_the_first_timings(tmp_path, monkeypatch):
-    monkeypatch.setattr(Standing, "_overhead", lambda *_: 1.0)
+    monkeypatch.setattr(ProgressEstimate, "_overhead", lambda *_: 1.0)
     cases = [Case(A, "passed", 50), Case(B, "passed", 100)]
     saved(tmp_path / "reports", night(0, cases, STACK, suites=[SUITE]))
     with closing(Journal(tmp_path / "reports" / "2")) as journal:
-        standing = Standing(inputs_of(tmp_path, "ops", budget=50), journal)
+        standing = ProgressEstimate(inputs_of(tmp_path, "ops", budget=50), journal)
         journal.add(records.StackProbed("stack", STACK))
         journal.add(records.AllStaged([SUITE], {"ops": "."}, []))
         journal.add(records.CasesFound("ops", [(A, "test"), (B, "test")]))
@@ -51,7 +51,7 @@ def test_tests_outside_a_sample_are_not_counted_as_ahead(tmp_path):
         journal.add(records.StackProbed("stack", STACK))
         journal.add(records.AllStaged([SUITE], {"ops": "."}, []))
         journal.add(records.CasesFound("ops", [(A, "test"), (B, "test")]))
-        assert "0 done of 1 found" in Standing(inputs_of(tmp_path, "t"), journal).describe()
+        assert "0 done of 1 found" in ProgressEstimate(inputs_of(tmp_path, "t"), journal).describe()
 
 
 def test_a_dry_run_estimates_a_first_run_and_the_nights_that_a_limit_makes(tmp_path):

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from harness.gate.baseline import Baseline, BaselineEntry, Sitting, node_key
-from harness.gate.past import Nights, side_of
+from harness.gate.past import EarlierSittings, side_of
 from harness.gate.rules import FACTORS
 from harness.history.store import ANY_PURPOSE, History, Query
 from harness.results.changes import driver_changes
@@ -16,7 +16,9 @@ RUNS_READ = 30
 slow drift of the machine from moving the level; it shows as variation instead."""
 
 
-def read_nights(history: History, baseline: Baseline, stack: Fingerprint, started: str) -> Nights:
+def read_sittings(
+    history: History, baseline: Baseline, stack: Fingerprint, started: str
+) -> EarlierSittings:
     """The sittings of the runs that began before `started`, the start of a run of `stack`."""
     names = {
         name: {entry.recording, *(sitting.run for sitting in entry.earlier)}
@@ -50,7 +52,7 @@ def read_nights(history: History, baseline: Baseline, stack: Fingerprint, starte
                     baseline.recordings[entry.recording].stack, stack
                 ):
                     upgraded[benchmark.id].append(sitting)
-    return Nights(node_key(stack.host), utc(started), dict(unchanged), dict(upgraded))
+    return EarlierSittings(node_key(stack.host), utc(started), dict(unchanged), dict(upgraded))
 
 
 def _timed_kept_stack(benchmark: Benchmark, run: Run, entry: BaselineEntry) -> bool:
