@@ -3,7 +3,6 @@
 import argparse
 import itertools
 import re
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,7 +23,6 @@ from harness.util.cache import cache_key
 from harness.util.errors import InputError, StackError
 from harness.util.files import hide_from_pytest, shown
 from harness.util.formatting import count
-from harness.util.text import printable
 from harness.workflows.inputs import read_inputs
 
 _ASKED = ("targets", "package", "wheels", "repo", "build", "good", "bad", "backend", "stack")
@@ -74,10 +72,12 @@ def handle(arguments: argparse.Namespace) -> int:
     base = BaseStack(inputs.config, stack, found.fingerprint, folder / ".work")
     versions = _versions(arguments, base, inputs.plan)
     hide_from_pytest(base.folder)
-    _tell(f"{count(len(versions.names), 'version')} to search, in {shown(folder)}")
+    options.tell([f"{count(len(versions.names), 'version')} to search, in {shown(folder)}"])
     request = replace(inputs.request, backend=found.fingerprint.backend)
     try:
-        bisect(record, base, request, versions, folder, lambda step: _tell(_describe(step)))
+        bisect(
+            record, base, request, versions, folder, lambda step: options.tell([_describe(step)])
+        )
     except KeyboardInterrupt:
         raise StackError("It was interrupted. The same command goes on from here.") from None
     case = [f"It follows {record.case}"] if record.case else []
@@ -136,7 +136,3 @@ def _describe(step: Step) -> str:
     against = f" against {step.against[:40]}" if step.against else ""
     detail = f" ({step.detail})" if step.detail else ""
     return f"{step.version}{against}: {step.result}{detail}"
-
-
-def _tell(line: str) -> None:
-    print(printable(line), file=sys.stderr, flush=True)

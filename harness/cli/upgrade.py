@@ -43,7 +43,8 @@ def handle(arguments: argparse.Namespace) -> int:
         arguments.targets = [DEFAULT_TIER]
     out = arguments.out and arguments.out.absolute()
     live = name_of(old) in config.stacks or bool(old and python_at(old))
-    request = options.request_of(arguments, config, old * live, role="upgrade", strict=True)
+    against = old if live else ""
+    request = options.request_of(arguments, config, against, role="upgrade", strict=True)
     if not live:
         keep_seed, known = arguments.seed is not None, config_for(config, request)
         request = against_recorded_run(request, known, old, out, keep_seed=keep_seed)

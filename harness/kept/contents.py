@@ -39,7 +39,7 @@ def installed_files(folder: Path, version: str) -> dict[str, str]:
     }
     for record in folder.glob("*.dist-info/RECORD"):
         lines = record.read_text(errors="surrogateescape").splitlines()
-        for path, *_ in csv.reader(line for line in lines if line.startswith("../../../")):
+        for path, *_ in csv.reader(line for line in lines if line.startswith("../")):
             beside, inside = os.path.normpath(folder / path), os.path.normpath(f"{site}/{path}")
             wanted = not inside.startswith("..") and not inside.endswith(".pyc")
             if wanted and Path(beside).is_file() and not _leads_outside(inside, beside):

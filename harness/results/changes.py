@@ -12,6 +12,8 @@ def stack_changes(old: Fingerprint, new: Fingerprint) -> list[str]:
     names = [name for name in before | after if before.get(name, "") != after.get(name, "")]
     if not (old.library_digest and new.library_digest) or {"plugin", "plugin wheel"} & {*names}:
         names = [name for name in names if name != "plugin library"]  # unknown, or implied
+    if old.startup is None or new.startup is None:
+        names = [name for name in names if not name.startswith("python runs ")]
     if "jax" in names and "jax source" in names:
         names.remove("jax source")  # a new version has new source
     return [
@@ -42,6 +44,7 @@ def _facts(stack: Fingerprint) -> dict[str, str]:
         **{name: stack.packages.get(name, "") for name in _CORE},
         "jax source": stack.jax_digest + modified,
         "python": stack.python,
+        **{f"python runs {name}": digest for name, digest in (stack.startup or {}).items()},
         "image": stack.image[:19],
         # A mask says which of several like devices was free, and changes from run to run.
         **{f"${name}": value for name, value in stack.env.items() if name not in MASK_VARIABLES},

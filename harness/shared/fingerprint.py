@@ -48,6 +48,8 @@ class Fingerprint:
     """A device refuses a second process."""
     image: str = ""
     """The digest of its container's image."""
+    startup: dict[str, str] | None = None
+    """The digest of each module that its Python runs as it starts. None if that is not known."""
 
     @property
     def on_cpu(self) -> bool:

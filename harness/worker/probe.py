@@ -19,6 +19,7 @@ from typing import Any
 from harness.backends import backend_of
 from harness.backends.base import Backend
 from harness.backends.plugin import Plugin
+from harness.shared.digests import file_digest
 from harness.shared.fingerprint import BackendDefinition, Fingerprint
 from harness.shared.messages import ProbeFacts, encode
 from harness.worker import discovery
@@ -109,9 +110,17 @@ def _packages() -> dict[str, str]:
     return dict(sorted(found.items()))
 
 
+def _startup_modules() -> dict[str, str]:
+    """These belong to no package, and can change anything in jax."""
+    names = ("sitecustomize", "usercustomize")
+    files = {name: getattr(sys.modules.get(name), "__file__", None) for name in names}
+    return {name: file_digest(file)[:12] for name, file in files.items() if file}
+
+
 def _installed(backend: str) -> ProbeFacts:
     """The packages, a digest of jax's source, and its files that differ from pip's record."""
     stack = Fingerprint(backend=backend, python=platform.python_version(), packages=_packages())
+    stack = replace(stack, startup=_startup_modules())
     spec = importlib.util.find_spec("jax")
     if spec is None or spec.origin is None:
         return ProbeFacts(stack)

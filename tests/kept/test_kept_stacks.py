@@ -384,3 +384,24 @@ def test_a_kept_stack_of_real_jax_catches_heavier_source(real):
     done = real.run("checks")
     assert done.code == 1
     assert "test_a.py has changed: +33.1% from the source, +0.0% from the stack" in done.out
+
+
+def test_an_added_sitecustomize_is_a_change_of_the_stack(lab):
+    lab.record()
+    lab.project.write("patches/sitecustomize.py", "import plugin; plugin.COST = 2")
+    done = lab.run(PYTHONPATH=f"{lab.project.root}/patches:{lab.project.env['PYTHONPATH']}")
+    assert done.found.ratio == pytest.approx(2) and "python runs sitecustomize: none ->" in done.out
+
+
+def test_a_kept_stack_loads_the_runtime_that_intels_wheels_put_in_lib(lab):
+    (runtime := lab.site.parents[1] / "libsycl.so.8").write_text("1")
+    (info := lab.site / "intel_sycl_rt-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: intel-sycl-rt\nVersion: 1\n")
+    (info / "RECORD").write_text("../../libsycl.so.8,,\n")
+    (lab.site / "plugin.py").write_text(
+        "import sys\nCOST = float(open(sys.prefix + '/lib/libsycl.so.8').read())"
+    )
+    lab.record()
+    runtime.write_text("3")
+    found = lab.run().found
+    assert (found.method, found.ratio) == ("paired", pytest.approx(3))

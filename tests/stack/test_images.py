@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness.results.bisection import load_bisection
+from tests.cluster.clusters import StandIn
 
 BORROWED = [
     f for f in ("/usr", "/etc/alternatives", sys.base_prefix, sys.prefix) if Path(f).exists()
@@ -30,6 +31,8 @@ class Runtime:
         self.project, self.name, self.folder = project, name, project.root.parent
         if not (program := shutil.which(name)):
             pytest.skip(f"{name} is not installed")
+        if subprocess.run(["unshare", "-Urm", "true"], capture_output=True).returncode:
+            pytest.skip("this machine allows no user namespaces")
         project.stand_in().write("checks/test_a.py", SPEED)
         project.env["HOME"] = str(self.folder)
         if name == "apptainer":
@@ -98,9 +101,25 @@ def test_a_baseline_pairs_with_its_image_after_the_tag_has_moved(project, runtim
     assert "image: sha256:" in done.out
 
 
-def test_bisect_names_the_first_bad_image(project, runtime):
+def test_bisect_names_the_first_bad_image(project):
+    runtime = Runtime(project, "apptainer")
     images = [runtime.build(f"day{n}", cost) for n, cost in enumerate([0.001, 0.002, 0.004, 0.005])]
     runtime.configure(images[0])
     out = project.root / "bisection"
     done = project.harness("bisect", "checks", "-k", "right", "--out", out, "--images", *images)
     assert (done.code, load_bisection(out).first_bad) == (0, images[2]), done.out + done.err
+
+
+@pytest.mark.slow
+def test_a_job_on_a_cluster_pairs_with_the_kept_image(project):
+    runtime, cluster = Runtime(project, "apptainer"), StandIn(project)
+    site = (cluster.site(nodes=1).project.root / "harness.toml").read_text()
+    runtime.configure(runtime.build("nightly", 0.001))
+    with (project.root / "harness.toml").open("a") as file:
+        file.write(site)
+    done = project.harness("baseline", "record", "checks", "--processes=3", "--site=test")
+    assert done.code == 0, done.out + done.err
+    runtime.build("nightly", 0.002)
+    [benchmark] = cluster.run("checks", "-k", "speed").run.benchmarks
+    cluster.drain()
+    assert benchmark.pairs and benchmark.ratio == pytest.approx(2, rel=0.01)

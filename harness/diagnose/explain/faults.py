@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.analysis.causes import digest, find_causes
+from harness.analysis.diff import diff
 from harness.apps.checks import baseline_oracle
 from harness.backends import backend_of
 from harness.config.settings import Config
@@ -67,10 +68,8 @@ def explain_new_faults(
     if limit and limit.left(len(run.cases)) < MIN_SECONDS:
         return run
     try:
-        before = _faulty_before(run, folder)
-        faults = [
-            f for f in faults_of(run, folder, MAX_AUTOMATIC) if not (f.cause or f.id in before)
-        ]
+        new = set(diff(_previous_run(run, folder), run).new_faults)
+        faults = [f for f in faults_of(run, folder, MAX_AUTOMATIC) if f.id in new and not f.cause]
         config = stored_inputs(run.request).config
         budget = min(
             config.explain.budget, config.explain.budget if most_seconds is None else most_seconds
@@ -87,11 +86,11 @@ def explain_new_faults(
         return replace(run, notes=[*run.notes, f"Its faults were not explained. {why}"])
 
 
-def _faulty_before(run: Run, folder: Path) -> set[str]:
+def _previous_run(run: Run, folder: Path) -> Run | None:
     history = History.of(run.request, folder)
     earlier = history.find(earlier_than(run, folder)) if run.previous else []
-    previous = [past for past in earlier if past.head.id == run.previous][:1]
-    return {fault.id for _, whole in history.load(previous) for fault in _all_faults(whole)}
+    previous = [past for past in earlier if past.head.id == run.previous]
+    return next((whole for _, whole in history.load(previous)), None)
 
 
 def _all_faults(run: Run) -> list[Fault]:
