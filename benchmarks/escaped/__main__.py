@@ -16,6 +16,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.version import Version
+
 from benchmarks.common import HARNESS, REPOSITORY, timed
 from benchmarks.escaped.faults import FAULTS, Fault
 from benchmarks.explain.__main__ import WORK as BUILDS
@@ -106,7 +108,7 @@ def by_search(fault: Fault, options: argparse.Namespace) -> Found | None:
     name, stacks = f"{fault.bad}-seed-{options.seed}-{fault.search}", {"default": fault.bad}
     arguments = ["run", SEARCH + TESTS[fault.search]]
     if fault.search.startswith("upgrade"):
-        stacks["old"] = fault.before or fault.good
+        stacks["old"] = fault.good
         arguments = ["upgrade", arguments[1], "--from=old", "--to=default"]
     folder = run(name, stacks, [*arguments, f"--seed={options.seed}"], options.seconds)
     for found in sorted(findings(folder), key=lambda found: found.seconds):
@@ -153,8 +155,11 @@ def main() -> None:
     score = 0
     for name, fault in chosen.items():
         hit = by_fixed_tests(name, fault, options) or by_search(fault, options)
-        score += bool(hit)
         outcome = f"{hit.seconds:.0f} s | `{hit.text}`" if hit else "Not found |"
+        if hit and fault.search.startswith("upgrade") and Version(fault.good) > Version(fault.bad):
+            outcome += f", but only against {fault.good}, which is later: not counted"
+        else:
+            score += bool(hit)
         print(f"| `{name}` | {fault.report} | {fault.bad} | {outcome} |", flush=True)
     print(f"\nFound {score} of {len(chosen)}.")
 

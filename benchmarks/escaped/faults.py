@@ -21,8 +21,6 @@ class Fault:
     """The part of the search that can find it."""
     cases: str = ""
     """The start of the ids of the cases of `ops` or `features` that it would fail."""
-    before: str = ""
-    """The release to upgrade from, if the good one is later than the bad one."""
 
 
 FAULTS = {
@@ -82,7 +80,9 @@ FAULTS = {
         r"number of sorted inputs",
         cases="suites/ops/tables/test_operand_counts.py::test_operands[sort_",
     ),
-    "modulus_of_counting_constant": Fault("jax 26051", "0.7.0", "0.12.2", r"crash.*constant: abs"),
+    "modulus_of_counting_constant": Fault(
+        "jax 26051", "0.7.0", "0.12.2", r"(crash|RET_CHECK).*constant: abs"
+    ),
     "callbacks_that_call_jax": Fault("jax 24255", "0.7.0", "0.12.2", r"hang.*callback"),
     "memory_of_all_pairs": Fault(
         "xla 49131",
@@ -90,7 +90,6 @@ FAULTS = {
         "0.10.2",
         r"far more memory.*broadcast_in_dim.*> reduce",
         "upgrade-of-mutants",
-        before="0.4.26",
     ),
     "corners_of_padding": Fault(
         "jax 26888",

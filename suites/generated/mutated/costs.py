@@ -5,6 +5,7 @@ the three turns that costs/stacks.py describes.
 """
 
 import contextlib
+import itertools
 import json
 import math
 import time
@@ -24,7 +25,7 @@ from ..parts import Part
 from ..store import write
 from ..trial import Trial, mishap
 from . import findings, graph, mutants, script, seeds, session
-from .graph import Block
+from .graph import Block, Value
 from .pieces import Corpus
 
 FORMAT = 1
@@ -33,6 +34,8 @@ RATIO = 3
 NEGLIGIBLE = {COMPILE: 2.0, MEMORY: 64.0 * 2**20}
 MAX_RISES = 3
 """In an upgrade. One change to the compiler makes many mutants dearer."""
+ANY = 4
+"""One mutant in so many is taken as it comes. The others are those whose memory rests on fusion."""
 PATIENCE = 200
 
 _MEASURES = {COMPILE: "time.process_time() - start", MEMORY: "program_bytes(executable)"}
@@ -65,17 +68,19 @@ def _measure_here(text: str) -> Costs:
     with contextlib.suppress(Exception):  # a plugin need not know the memory either
         executable = session.compiled(text, device, optimized=True)
         costs[COMPILE] = time.process_time() - start
-        costs[MEMORY] = float(modules.program_bytes(executable))
+        if size := modules.program_bytes(executable):  # jax 0.4.26 says 0 on the CPU
+            costs[MEMORY] = float(size)
     return costs
 
 
 def search(device: Device, corpus: Corpus, origin: str, part: Part) -> dict[str, Measured]:
     """Returns, by name, the mutants that cost enough for another stack to be much cheaper."""
     choose, tally, dear = Choices(findings.number_of(f"{origin} large")), part.tally, {}
-    tries = 0
-    while part.has_time() or not (tally.judged or tries >= PATIENCE):
-        tries += 1
-        if not (program := mutants.large(corpus, choose)):
+    for tries in itertools.count():
+        if not part.has_time() and (tally.judged or tries >= PATIENCE):
+            break
+        program = mutants.large(corpus, choose)
+        if not program or (tally.programs % ANY and not _rests_on_fusion(program)):
             continue
         costs = measure(device, graph.text_of(program))
         if not costs:
@@ -94,8 +99,17 @@ def search(device: Device, corpus: Corpus, origin: str, part: Part) -> dict[str,
 
 def _least(program: Block) -> Costs:
     """No compiler can do with less memory than its arguments and results take."""
-    values = (*program.arguments, *program.results)
-    return {COMPILE: 0.0, MEMORY: sum(v.size * graph.DTYPES[v.dtype].itemsize for v in values)}
+    return {COMPILE: 0.0, MEMORY: sum(map(_bytes, (*program.arguments, *program.results)))}
+
+
+def _rests_on_fusion(program: Block) -> bool:
+    """Whether one of its inner values is far larger than its arguments and results together."""
+    largest = max(_bytes(value) for step in program.steps for value in step.results)
+    return bool(exceeded({MEMORY: largest}, _least(program)))
+
+
+def _bytes(value: Value) -> int:
+    return value.size * graph.DTYPES[value.dtype].itemsize
 
 
 def _described(program: Block, costs: Costs) -> Measured:

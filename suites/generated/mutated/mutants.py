@@ -155,7 +155,7 @@ def large(corpus: Corpus, choose: Choices) -> Block | None:
     for _ in range(TRIES if len(graph.operations(program)) > 1 and lengths else 0):
         raised = choose.shuffled(lengths)[: choose.between(1, 2)]
         axes = max(sum(length in raised for length in shape) for shape in shapes)
-        new = {old: choose.length(choose.between(20, 25) // axes) for old in raised}
+        new = {old: choose.length(choose.between(22, 26) // axes) for old in raised}
         if valid := verified(mutations.converted(program, {}, new), LARGE_ELEMENTS[-1]):
             made = [value.size for step in valid.steps for value in (*step.operands, *step.results)]
             if max(made) in LARGE_ELEMENTS:
