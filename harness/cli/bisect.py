@@ -33,9 +33,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add(parser, "--app", "--compile-for")
     add = parser.add_argument
     add("--good", metavar="VERSION", help="a release or commit without the fault")
-    add("--bad", metavar="VERSION", help="one that has it")
+    add("--bad", metavar="VERSION", help="a release or commit with the fault")
     add("--package", metavar="NAME", help="search this package's releases")
-    add("--wheels", **options.path("DIR", "take those from this folder, and not from the index"))
+    add(
+        "--wheels",
+        **options.path("DIR", "take the releases from this folder, and not from the index"),
+    )
     add("--repo", **options.path("DIR", "search this git repository's commits"))
     add("--build", metavar="COMMAND", help="builds a commit; its wheels in dist/ are installed")
     add("--images", nargs="+", metavar="IMAGE", help="search these images, from good to bad")

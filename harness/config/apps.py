@@ -23,12 +23,18 @@ Tolerance = Annotated[float, between(0, 1e30)]
 @dataclass(frozen=True)
 class AppConfig(Table):
     command: Annotated[Text, matching(r"(?s).+", 'must be a shell line, such as "python run.py"')]
+    """A line of bash in which `python` is the stack's. It stops at the first command that fails."""
     cwd: Location | None = None
+    """Where it runs, by default the config's folder."""
     outputs: ListOf[Text] = field(default_factory=list)
-    """Globs for the files to compare, in place of all that it writes."""
+    """Globs or folders to compare, in place of all that it writes. What it prints always counts."""
     rtol: Tolerance | None = None
+    """As in `numpy.allclose`, in place of the old stack's spread."""
     atol: Tolerance | None = None
+    """Likewise. If only one is given, the other is 0."""
     timeout: Annotated[float, between(0.1, 10_000_000)] | None = None
+    """Seconds. By default ten times the old stack's time, at least 60; with no old stack, 4
+    hours."""
     timing: Annotated[Name, among(["whole", "programs"])] = "whole"
     """With `programs`, only its hottest compiled programs are timed, which takes seconds."""
 

@@ -31,19 +31,27 @@ _LIBRARY = matching(r"[^,:]*", "must hold no comma or colon, which JAX cannot re
 @dataclass(frozen=True)
 class ToolsConfig(Table):
     driver: Command = ""
+    """A command that prints the driver's version."""
     toolkit: Command = ""
+    """A command that prints the toolkit's version."""
     clock: Command = ""
+    """A command that prints the device's clock in MHz."""
     devices: Command = ""
+    """A command that lists the devices, for `doctor` to suggest."""
 
 
 @dataclass(frozen=True)
 class BackendConfig(Table):
     platform: Annotated[Text, _PLATFORM] = ""
+    """Its name in JAX_PLATFORMS, by default NAME. Give it alone if the plugin registers itself."""
     library: Annotated[Text, _LIBRARY] = ""
+    """Its .so or JSON file, from the config's folder or else from the stack's site-packages."""
     mask: Variable | None = None
+    """The variable that selects devices by number. Without one, all workers share the first."""
     packages: ListOf[Annotated[Text, AfterValidator(canonicalize_name)]] = field(
         default_factory=list
     )
+    """Its pip packages, the plugin's own first. By default, the one that holds `library`."""
     tools: ToolsConfig = ToolsConfig()
 
     def definition(self, name: str, root: Path) -> BackendDefinition:

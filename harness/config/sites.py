@@ -52,26 +52,47 @@ _GPU_TYPE = matching(
 @dataclass(frozen=True)
 class SiteConfig(Table):
     scheduler: Annotated[Name, among(["slurm", "pbs"])]
+    """`slurm` or `pbs`."""
     launcher: Annotated[Name, among(["srun", "mpiexec"])] | None = None
+    """`srun`, or `mpiexec`, which is the default under PBS."""
     account: Word = ""
+    """The account to charge."""
     queue: Word = ""
+    """Slurm calls it a partition."""
     nodes: Annotated[int, between(1, 1024)] = 1
+    """How many to ask for."""
     gpus: Annotated[int, between(0, 64)] = 0
+    """The cards on each node. Without any, a node has `--jobs` tasks."""
     max_gpus: Count = 0
+    """The most that `gpus` may be."""
     gpu_type: Annotated[Text, _GPU_TYPE] = ""
+    """One type, for Slurm's `--gres`."""
     tiles: Annotated[int, between(1, 8)] = 1
+    """The devices on each card. Each device is a task."""
     cpus_per_task: Count = 0
+    """Without it, PBS is asked for whole nodes."""
     memory_per_cpu: Annotated[int, between(0, 10_000_000)] = 0
+    """In MB."""
     numa: ListOf[Count] = field(default_factory=list)
+    """For each device, the NUMA node to which `numactl` binds its processes."""
     walltime: Annotated[int, BeforeValidator(_walltime)] = 3600
+    """The limit of each job, as `H:MM:SS` or `D-H:MM:SS`. By default, an hour."""
     follow_ups: Annotated[int, between(0, 100)] = 2
+    """The further jobs that a run may submit when one ends early."""
     setup: ListOf[Text] = field(default_factory=list)
+    """Bash lines, run before the stack's own."""
     modules: ListOf[Word] = field(default_factory=list)
+    """Loaded after `setup`."""
     env: Environment = field(default_factory=dict)
+    """Variables, set after `modules`."""
     options: Arguments = field(default_factory=list)
+    """More arguments for `sbatch` or `qsub`, split into words with nothing expanded."""
     launcher_options: Arguments = field(default_factory=list)
+    """The same, for the launcher."""
     min_efficiency: Fraction = 0.8
+    """The lowest scaling efficiency with which `distributed` passes."""
     poll: Annotated[float, between(0.05, 3600)] = 30.0
+    """The seconds between polls of the scheduler."""
 
     @property
     def devices(self) -> int:
