@@ -37,11 +37,12 @@ from suites.generated.trial import mishap
 from tests.suites.test_generated_runs import PLANT
 
 SPARED = '{"text": text,', '{"text": text.replace("@mutant", "@spared"),'
+BITCAST = "stablehlo.bitcast_convert"
 SECRET = np.float32([1234.5, 8.25, 977.125, 31.75])
 
 
-def program_of(function):
-    lowered = jax.jit(function).lower(np.ones((4, 4), "float32"))
+def program_of(function, shape=(4, 4)):
+    lowered = jax.jit(function).lower(np.ones(shape, "float32"))
     return graph.program_of(pieces.read(lowered.as_text()).steps)
 
 
@@ -174,6 +175,25 @@ def test_memory_beyond_that_of_the_steps_is_shrunk_and_a_rise_is_confirmed(devic
     ((_, finding),) = costs.risen(device, dear, cheap)
     assert finding.kind == "far more memory than the old stack"
     assert not script_fails(device, finding.script.replace(*SPARED))
+
+
+def test_a_bitcast_cannot_drop_an_axis_of_one():
+    before, after = map(graph.value_of, ("tensor<3x1xf32>", "tensor<3xi32>"))
+    assert not mutants.verified(graph.program_of((graph.Step(BITCAST, (before,), (after,)),)))
+    before = graph.value_of("tensor<3x2xf16>")
+    assert mutants.verified(graph.program_of((graph.Step(BITCAST, (before,), (after,)),)))
+
+
+def test_nudges_allow_for_the_rounding_of_a_long_sum_in_a_loop():
+    def loop(x):
+        return lax.fori_loop(0, 1, lambda _, x: x * jnp.cos(jnp.cos(x).sum()), x)
+
+    program = program_of(loop, shape=(2048,))
+    stages, n = session._stages([program]), [v.size for v in program.results].index(2048)
+    want, *moved = (session._stepwise([program], stages, 1, nudge)[0][n] for nudge in range(25))
+    # As if the sum, of about 1,750, were off by 30 ulps.
+    got = want * np.float32(1 + 30 * np.spacing(np.float32(1750)))
+    assert not session.mismatch([got], [want], ([each] for each in moved))
 
 
 def test_a_script_that_fails_in_another_way_loses_its_kind(device):

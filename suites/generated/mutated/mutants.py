@@ -36,9 +36,9 @@ def _context() -> Any:
 def _slips_through(step: Step) -> bool:
     """Whether it is invalid, or JAX would refuse it, though StableHLO's verifier does not."""
     if step.name == "stablehlo.bitcast_convert":
-        sides = (*step.operands, *step.results)
-        before, after = (value.size * graph.DTYPES[value.dtype].itemsize for value in sides)
-        return before != after or "i1" in [value.dtype for value in sides]
+        wide, narrow = sorted((*step.operands, *step.results), key=lambda v: -_bits(v.dtype))
+        parts = _bits(wide.dtype) // _bits(narrow.dtype)
+        return narrow.shape != (wide.shape if parts == 1 else (*wide.shape, parts))
     if step.name == "stablehlo.fft":
         lengths = _numbers("fft_length", step)
         signal = step.results[0] if "IRFFT" in step.attributes else step.operands[0]
@@ -51,6 +51,10 @@ def _slips_through(step: Step) -> bool:
         )
         return any(sizes[axis] == 0 for axis in dropped)
     return False
+
+
+def _bits(dtype: str) -> int:
+    return 1 if dtype == "i1" else 8 * graph.DTYPES[dtype].itemsize
 
 
 def _numbers(attribute: str, step: Step) -> tuple[int, ...]:

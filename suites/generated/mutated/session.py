@@ -21,11 +21,14 @@ from .graph import CONSTANT, Block, Step, Value
 
 DATA_SETS = 3
 NUDGE_EPS = 4
+CONTROL_FLOW_NUDGE_EPS = 128
+"""A loop or a branch is one step, so its operands' nudge stands for all rounding inside it."""
 NUDGED_RUNS = 24
 SPREADS = 8
 FLOOR_EPS, HALF_FLOOR_EPS = 128, 4
 _OPCODE = re.compile(r" ([a-z][\w-]*)\(|kind=(\w+)|custom_call_target=\"(\w+)")
 _PROGRAM = re.compile(r'op_name="p(\d+)')
+_CONTROL_FLOW = ("stablehlo.while", "stablehlo.case", "stablehlo.if")
 _REDUCTIONS = ("stablehlo.reduce", "stablehlo.reduce_window", "stablehlo.select_and_scatter")
 
 
@@ -150,11 +153,14 @@ def _stepwise(
 ) -> list[list[Any] | None]:
     """Each one's results. None if a step gives what is not finite, which compilers treat freely."""
     random = np.random.RandomState(nudge)
+    has_body = any(step.name in _CONTROL_FLOW for program in programs for step in program.steps)
+    size = CONTROL_FLOW_NUDGE_EPS if has_body else NUDGE_EPS
 
     def nudged(array: Any) -> Any:
         if not (nudge and _eps(array.dtype)):
             return array
-        parts = random.uniform(-1, 1, (2, *array.shape)) * NUDGE_EPS * _eps(array.dtype)
+        shape = array.shape if nudge % 2 else ()  # in a long sum, separate nudges cancel
+        parts = random.uniform(-1, 1, (2, *shape)) * size * _eps(array.dtype)
         factor = 1 + parts[0] + (1j * parts[1] if array.dtype.kind == "c" else 0)
         return np.asarray(_wide(array) * factor).astype(array.dtype)
 
