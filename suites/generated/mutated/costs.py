@@ -34,8 +34,8 @@ RATIO = 3
 NEGLIGIBLE = {COMPILE: 2.0, MEMORY: 64.0 * 2**20}
 MAX_RISES = 3
 """In an upgrade. One change to the compiler makes many mutants dearer."""
-ANY = 4
-"""One mutant in so many is taken as it comes. The others are those whose memory rests on fusion."""
+DRAWS = 10
+"""Every other mutant is the one, of so many, whose memory rests most on fusion."""
 PATIENCE = 200
 
 _MEASURES = {COMPILE: "time.process_time() - start", MEMORY: "program_bytes(executable)"}
@@ -79,8 +79,8 @@ def search(device: Device, corpus: Corpus, origin: str, part: Part) -> dict[str,
     for tries in itertools.count():
         if not part.has_time() and (tally.judged or tries >= PATIENCE):
             break
-        program = mutants.large(corpus, choose)
-        if not program or (tally.programs % ANY and not _rests_on_fusion(program)):
+        drawn = (mutants.large(corpus, choose) for _ in range(DRAWS if tries % 2 else 1))
+        if not (program := max(filter(None, drawn), key=_gain_from_fusion, default=None)):
             continue
         costs = measure(device, graph.text_of(program))
         if not costs:
@@ -102,10 +102,10 @@ def _least(program: Block) -> Costs:
     return {COMPILE: 0.0, MEMORY: sum(map(_bytes, (*program.arguments, *program.results)))}
 
 
-def _rests_on_fusion(program: Block) -> bool:
-    """Whether one of its inner values is far larger than its arguments and results together."""
+def _gain_from_fusion(program: Block) -> float:
+    """The size of its largest value, over that of its arguments and results."""
     largest = max(_bytes(value) for step in program.steps for value in step.results)
-    return bool(exceeded({MEMORY: largest}, _least(program)))
+    return largest / max(_least(program)[MEMORY], 1)
 
 
 def _bytes(value: Value) -> int:
