@@ -196,6 +196,11 @@ def test_nudges_allow_for_the_rounding_of_a_long_sum_in_a_loop():
     assert not session.mismatch([got], [want], ([each] for each in moved))
 
 
+def test_a_whole_number_divided_by_zero_is_not_compared():
+    program = program_of(lambda x: lax.div(x.astype("int32"), (x * 0).astype("int32")))
+    assert session.examine(program).status == "not compared"
+
+
 def test_a_script_that_fails_in_another_way_loses_its_kind(device):
     found = rerun(device, Finding("wrong value in dot", "", "raise ValueError('no dot')"))
     assert found.kind == "error (ValueError: no dot)"

@@ -29,6 +29,7 @@ FLOOR_EPS, HALF_FLOOR_EPS = 128, 4
 _OPCODE = re.compile(r" ([a-z][\w-]*)\(|kind=(\w+)|custom_call_target=\"(\w+)")
 _PROGRAM = re.compile(r'op_name="p(\d+)')
 _CONTROL_FLOW = ("stablehlo.while", "stablehlo.case", "stablehlo.if")
+_DIVISIONS = ("stablehlo.divide", "stablehlo.remainder")
 _REDUCTIONS = ("stablehlo.reduce", "stablehlo.reduce_window", "stablehlo.select_and_scatter")
 
 
@@ -171,6 +172,8 @@ def _stepwise(
         values.append({value: nudged(array) for value, array in given.items()})
     for steps, executable in stages:
         results = _run(executable, [values[n][v] for n, step in steps for v in step.arguments])
+        for n, step in steps:
+            finite[n] = finite[n] and not _divides_by_zero(step.steps[-1], values[n])
         made = [(n, value) for n, step in steps for value in step.results]
         for (n, value), result in zip(made, results, strict=True):
             finite[n] = finite[n] and (not _eps(result.dtype) or np.isfinite(result).all())
@@ -179,6 +182,11 @@ def _stepwise(
         [values[n][value] for value in program.results] if finite[n] else None
         for n, program in enumerate(programs)
     ]
+
+
+def _divides_by_zero(step: Step, values: dict[Value, Any]) -> bool:
+    """For whole numbers, the result is then the compiler's choice."""
+    return step.name in _DIVISIONS and not values[step.operands[1]].all()
 
 
 def _is_specified(program: Block) -> bool:
