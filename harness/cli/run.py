@@ -116,7 +116,8 @@ def _describe_plan(inputs: Inputs) -> Iterator[str]:
             yield f"{suite.name} in {suite.app_folder}: {suite.app.shell_line}"
             continue
         settings = suite.settings
-        source = f" from {settings.checkout or settings.ref}" if settings.outside else ""
+        origin = str(settings.checkout or settings.ref).replace("{jax}", "<the stack's jax>")
+        source = f" from {origin}" if settings.outside else ""
         sample = f", a sample of {plan.samples[suite.name]}" if suite.name in plan.samples else ""
         yield f"{suite.name}{source}{sample}, {settings.timeout:g} s a test"
         yield from (f"  {scope}" for scope in suite.scopes)

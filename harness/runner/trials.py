@@ -34,6 +34,8 @@ from harness.util import processes
 
 POLL_SECONDS = 0.01
 MIN_LIMIT_SECONDS = 8
+PATIENCE = 8
+"""How many times the limit a trial may get, while no run of the case has reached its end."""
 
 
 class OutOfTimeError(Exception):
@@ -92,12 +94,28 @@ class Trials:
         self.substitute: Callable[[Setting], Trial] | None = None
         """If set, what `run` does in place of running the case."""
         self.count = 0
+        self._seen_whole = True
         self._folder, self._servers, self._show = folder, servers, show
         self._numbers = itertools.count(1)
 
     def limit_to(self, usual: Trial) -> None:
         """Without a pass that it needs, a program can hang. So allow only a few times the usual."""
-        self.limit = self.limit or max(MIN_LIMIT_SECONDS, 3 * usual.seconds)
+        if self.limit is None:
+            self.limit = max(MIN_LIMIT_SECONDS, 3 * usual.seconds)
+            self._seen_whole = usual.outcome == "passed"
+
+    def run_to_the_end(self, setting: Setting, *, fresh: bool = False) -> Trial:
+        """As `run`, for a setting in which the case may pass. That can take far longer than its
+        failure did, so a time-out gets a second try, and the first pass sets the limit."""
+        trial, limit = self.run(setting, fresh=fresh), self.limit
+        if limit is None or self._seen_whole:
+            return trial
+        if trial.outcome == "timeout":
+            self.limit = PATIENCE * limit
+            trial, self.limit = self.run(setting, fresh=fresh), limit
+        if trial.outcome == "passed":
+            self.limit, self._seen_whole = max(limit, 3 * trial.seconds), True
+        return trial
 
     def new_folder(self) -> Path:
         (folder := self._folder / str(next(self._numbers))).mkdir(parents=True)

@@ -34,7 +34,7 @@ def driver_readiness(config: Config, baseline: Baseline) -> list[str]:
     sittings = min(
         max(len(past.sittings), len(nights.unchanged.get(name, ()))) for name, past in pasts.items()
     )
-    odds = f"one that changes nothing would be accepted about {round(10 * chance)} times in 10"
+    odds = f"one that changes nothing would be accepted in about {round(10 * chance)} of 10 tries"
     if chance >= LIKELY:
         return [f"A new driver could be judged, from {count(sittings, 'sitting')}: {odds}."]
     worst = min(chances, key=chances.__getitem__)

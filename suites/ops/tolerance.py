@@ -1,6 +1,8 @@
-"""How far a result may be from its reference. docs/suites.md gives the reasons for each rule.
+"""How far a result may be from its reference. The rules are the same on every backend.
 
 A rule maps the reference result, its dtype and the inputs to the error allowed in each element.
+Subnormal results may be flushed to zero. Large sums use small whole numbers, which are exact in any
+order, so that one lost element shows.
 """
 
 from collections.abc import Callable, Sequence
@@ -38,18 +40,18 @@ def ulps(count: float, floor: float = 0.0) -> Rule:
     return rule
 
 
-ROUNDED = ulps(1)
-ARITHMETIC = ulps(4)
-ELEMENTARY = ulps(16)
+ROUNDED = ulps(1)  # IEEE 754 rounds sums and products correctly
+ARITHMETIC = ulps(4)  # a GPU may divide by a reciprocal and a correction
+ELEMENTARY = ulps(16)  # room for a vendor's maths library; rounding an exponent y adds abs(y)
 CANCELLING = ulps(16, floor=1)
-SPECIAL = ulps(256)
+SPECIAL = ulps(256)  # chains of elementary functions
 SPECIAL_NEAR_ROOTS = ulps(256, floor=1)
 
 
 def summed(
     terms: int, magnitude: Callable[..., Any], *, narrow: bool = False, operand_eps: float = 0.0
 ) -> Rule:
-    """The error of adding `terms` numbers in any order.
+    """The error of adding `terms` numbers in any order. Roundings add like a random walk.
 
     `magnitude` is the same sum, which is applied to the inputs' absolute values. Half-precision
     sums accumulate in float32 unless `narrow`. `operand_eps` allows for rounded operands (TF32).
@@ -66,7 +68,11 @@ def summed(
 
 
 def normwise(count: float) -> Rule:
-    """`count` epsilons of the largest element, for algorithms that mix all their inputs."""
+    """`count` epsilons of the largest element, for algorithms that mix all their inputs.
+
+    An FFT's error grows with its passes, and a convolution may be a Winograd or an FFT kernel. The
+    matrices for linear algebra have a condition number of about 4.
+    """
 
     def rule(want: Any, dtype: np.dtype[Any], inputs: Sequence[Any]) -> Any:
         eps, tiny, _ = limits(dtype)

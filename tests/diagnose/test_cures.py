@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness.diagnose.explain.symptoms import Slowdown
+from harness.diagnose.explain.symptoms import Failure, Slowdown
 from harness.results.run import Pair
-from harness.runner.trials import Setting
+from harness.runner.trials import Setting, Trial, Trials
 
 BAD, GOOD = Setting("bad"), Setting("good")
 
@@ -32,3 +32,20 @@ def test_a_cure_must_remove_the_difference_between_the_stacks(monkeypatch, flag,
     trials = SimpleNamespace(pair=pair)
     slowdown = Slowdown(trials, BAD, "compile_seconds", anchor, 0.69, target, 0.25, 1)
     assert bool(slowdown.proof(BAD.with_flags(flag))) == cures
+
+
+def test_a_cure_may_take_far_longer_than_a_failure_that_came_early(monkeypatch):
+    trials, failed = Trials("a", "b", None, None, print), Trial("failed", "early", "", 1)
+
+    def run(setting, **_):
+        if not setting.flags:
+            return failed
+        hangs = "--hang" in setting.flags or trials.limit < 30
+        return Trial("timeout", "", "", trials.limit) if hangs else Trial("passed", "", "", 30)
+
+    monkeypatch.setattr(trials, "run", run)
+    trials.limit_to(failed)
+    failure = Failure(trials, BAD, failed)
+    assert failure.effect(BAD.with_flags("--hang")) == "other" and trials.limit == 8
+    assert failure.effect(BAD.with_flags("--cure")) == "cured"
+    assert failure.proof(BAD.with_flags("--cure"))

@@ -38,7 +38,7 @@ def test_wrong_values_that_autotuning_varies_are_searched_with_it_off():
         value = 7 if "--xla_gpu_autotune_level=0" in setting.flags else next(digits)
         return SimpleNamespace(outcome="failed", message=f"AssertionError: off by 0.{value}")
 
-    trials, bad = SimpleNamespace(run=run), setting(H100)
+    trials, bad = SimpleNamespace(run=run, run_to_the_end=run), setting(H100)
     inquiry = SimpleNamespace(trials=trials, bad=bad, evidence=[], cures=[])
     steady = failures._steadied(inquiry, Failure(trials, bad, run(bad)))
     assert inquiry.bad.flags == ("--xla_gpu_autotune_level=0",)
@@ -55,7 +55,7 @@ def test_the_autotuners_buffers_do_not_hide_a_rise_in_memory():
             client=SimpleNamespace(live_executables=lambda: [program]),
             memory_stats=lambda: {"bytes_in_use": 100, "peak_bytes_in_use": 1 << 30},
         )
-        return PeakMemory("mean").read(device)
+        return PeakMemory().read(device)
 
     assert (peak(50), peak(500)) == (150, 600)
 

@@ -101,7 +101,7 @@ def _steadied(inquiry: Inquiry, failure: Failure) -> Failure:
 
 def _find_good_stack(inquiry: Inquiry) -> None:
     for name, setting in inquiry.good_stacks():
-        passes = inquiry.trials.run(setting, fresh=True).outcome == "passed"
+        passes = inquiry.trials.run_to_the_end(setting, fresh=True).outcome == "passed"
         inquiry.evidence.append(f"It {'passes' if passes else 'does not pass'} on {name}.")
         if passes:
             inquiry.good = setting
@@ -113,13 +113,14 @@ def _try_elsewhere(inquiry: Inquiry, failure: Failure) -> list[Witness]:
     bad, stack = inquiry.bad, inquiry.bad.context.fingerprint
     witnesses = [Witness("on the good stack's backend", inquiry.good)] if inquiry.good else []
 
-    def passes(setting: Setting, where: str) -> bool:
-        trial = inquiry.trials.run(setting, fresh=True)
+    def passes(setting: Setting, where: str, *, patient: bool = True) -> bool:
+        run = inquiry.trials.run_to_the_end if patient else inquiry.trials.run
+        trial = run(setting, fresh=True)
         said = "fails in the same way" if failure.is_same(trial) else "gives no comparable result"
         inquiry.evidence.append(f"{where}, it {'passes' if trial.outcome == 'passed' else said}.")
         return trial.outcome == "passed"
 
-    passes(bad.with_variables({"JAX_DISABLE_JIT": "1"}), "Without jit")
+    passes(bad.with_variables({"JAX_DISABLE_JIT": "1"}), "Without jit", patient=False)
     if stack.backend == "cpu":
         return witnesses
     on_cpu = replace(stack, backend="cpu", platform="cpu", definition=None)

@@ -45,7 +45,9 @@ class Failure:
         return is_same_failure(trial, self.first.outcome, self.first.message)
 
     def effect(self, setting: Setting) -> Effect:
-        trial = self.trials.run(setting)
+        # A group of flags that hangs is split anyway, so only a single change is waited for.
+        is_single = len(setting.flags) <= len(self.bad.flags) + 1
+        trial = self.trials.run_to_the_end(setting) if is_single else self.trials.run(setting)
         if trial.outcome == "passed":
             return "cured"
         # Without a pass that it needs, XLA can give other wrong values, which would hide a cure.
