@@ -48,7 +48,9 @@ def main() -> None:
     for _ in range(arguments.tries):
         with tempfile.TemporaryDirectory() as scratch:
             root = Path(scratch)
-            budget = f"[gate]\nbudget = {arguments.budget}\n" * (arguments.budget is not None)
+            budget = (
+                f"[gate]\nbudget = {arguments.budget}\n" if arguments.budget is not None else ""
+            )
             (root / "harness.toml").write_text(stacks + budget)
             command = ["upgrade", "--from=old", "--to=new", "--out=upgrade", *arguments.targets]
             seconds = timed([*HARNESS, *command], root)

@@ -51,7 +51,7 @@ def explain(name: str, fault: Fault) -> Row:
     sides = {"default": fault.bad, "good": fault.good}
     stacks = (f"stacks.{s}.python = {json.dumps(python_with(v))}\n" for s, v in sides.items() if v)
     (folder / "harness.toml").write_text("".join(stacks) + "gate.budget = 20\n")
-    against = ["--against=good"] * bool(fault.good)
+    against = ["--against=good"] if fault.good else []
     timed([*HARNESS, "run", "test_fault.py", "--out=run", *against], folder)
     seconds = timed([*HARNESS, "explain", "run"], folder, codes=[0])
     run = load_run(folder / "run")

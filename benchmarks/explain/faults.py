@@ -41,7 +41,7 @@ class Fault:
     @property
     def source(self) -> str:
         sharded = self.layer == "partitioner" and "device_count" not in self.body
-        flags = " --xla_force_host_platform_device_count=4" * sharded
+        flags = " --xla_force_host_platform_device_count=4" if sharded else ""
         fixture = next((f for f in ("jax_benchmark", "benchmark") if f"{f}(" in self.body), "")
         body = _ROWS * sharded + textwrap.dedent(self.body).strip("\n")
         return _HEAD.format(flags=flags, fixture=fixture) + textwrap.indent(body, "    ") + "\n"

@@ -107,7 +107,7 @@ def table(records: list[dict[str, Any]]) -> Iterator[str]:
                 f"{counts[verdict]}/{total} ({counts[verdict] / total:.1%})"
                 for verdict in ("regression", "pass", "inconclusive")
             ]
-            change = (f"+{slowdown}%" if slowdown else "none") + ", loaded" * loaded
+            change = (f"+{slowdown}%" if slowdown else "none") + (", loaded" if loaded else "")
             seconds = sum(run["seconds"] for run in runs) / total
             yield f"| {change} | {tool} | {len(runs)} | {' | '.join(shares)} | {seconds:.1f} |"
 

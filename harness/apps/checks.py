@@ -217,7 +217,8 @@ class OutputChecks:
         return None
 
     def _benchmarks(self, suite: Suite, oracle: "Oracle | None") -> list[str]:
-        """Their ids. Each stack's copy of a program to time is written where its workers look."""
+        """The ids of an application's benchmarks. It also writes each stack's hottest programs for
+        its workers to time."""
         from harness.apps.by_programs import hottest
         from harness.apps.observation import Observation
 

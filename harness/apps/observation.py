@@ -78,7 +78,7 @@ class Observation:
         return digests[0] == digests[1]
 
     def executables_not_in(self, other: "Observation") -> list[str]:
-        """Those whose text no program of the other run has, a host callback's address aside."""
+        """The executables whose text the other run lacks. A host callback's address is ignored."""
 
         def text(program: Program) -> str:
             return re.sub(r'dense<\d{12,}>|backend_config = "\d+"', "", program.text)
@@ -88,7 +88,7 @@ class Observation:
 
 
 def load_programs(folder: Path) -> list[Program]:
-    """Those in a folder, which may have moved since they were written."""
+    """The saved programs in a folder, which may have moved since they were written."""
 
     def here(tensors: list[Tensor] | None) -> list[Tensor] | None:
         return tensors and [

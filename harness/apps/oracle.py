@@ -172,7 +172,7 @@ class Oracle:
 def oracle_in(
     folder: Path, name: str, runner: CaseRunner | None = None, *, outputs: bool = True
 ) -> Oracle:
-    """From a watched run's folder; without `outputs`, only for its programs.
+    """Read an oracle from a watched run's folder. Without `outputs`, only its programs are read.
 
     Raises InputError if its record is damaged.
     """
@@ -191,7 +191,7 @@ def oracle_in(
 
 
 def oracle_from(expected: ExpectedResults, name: str) -> Oracle:
-    """From a baseline alone, without the store."""
+    """Make an oracle from what a baseline's file holds, without the store."""
     outputs = {output.name: _values(output) for output in expected.outputs}
     spreads = {output.name: output.spread for output in expected.outputs if output.spread}
     return Oracle(

@@ -36,7 +36,7 @@ def numbers_in(text: str) -> list[str]:
 
 
 def words_in(text: str) -> str:
-    """Its words that hold no digit, and are no number, date or path."""
+    """The words of a text that hold no digit, and are no number, date or path."""
     words = NUMBER.sub("0", _NO_RESULT.sub(" ", text)).split()
     return " ".join(w for w in words if re.search(r"[^\W\d]", w) and not re.search(r"\d", w))
 

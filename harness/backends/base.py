@@ -49,7 +49,8 @@ class Backend:
         return sorted(names, key=lambda name: name.endswith("-pjrt"))
 
     def platform(self, packages: Strings, error: str = "") -> str:
-        """Its name in JAX_PLATFORMS. `error` is what JAX said of an earlier answer, if wrong."""
+        """The backend's name in JAX_PLATFORMS. `error` is JAX's refusal of an earlier name, if
+        any."""
         return self.name
 
     def platform_env(self, platform: str, env: Strings) -> dict[str, str]:

@@ -52,7 +52,8 @@ class Rocm(Backend):
         return replace(stack, driver={"amdgpu": driver[1]} if driver else {}, toolkit=toolkit)
 
     def clock(self) -> tuple[float | None, bool]:
-        """That of the fastest card, which is the busy one. rocm-smi gives no throttle reason."""
+        """The clock of the fastest card, which is the busy one. rocm-smi gives no throttle
+        reason."""
         clocks = re.findall(r"sclk clock level.*\((\d+)Mhz\)", output_of("rocm-smi", "-g"), re.I)
         return max(map(float, clocks), default=0) or None, False
 

@@ -193,7 +193,7 @@ def _edited(
 
 
 def _with_kept_plugin(stack: Fingerprint, variables: KeptVariables) -> Fingerprint:
-    """If the harness registers its PJRT library, that is to be the store's copy."""
+    """The fingerprint, with any PJRT library that the harness registers taken from the store."""
     if not stack.definition:
         return stack
     library = variables.kept_copy(stack.definition.library)

@@ -17,7 +17,7 @@ class Card:
     """What the driver leaves of 80 GiB."""
 
     def target_config(self, name: str) -> str:
-        """As XLA's GpuTargetConfigProto, in text."""
+        """The card as XLA's GpuTargetConfigProto, in text."""
         return f"""
             gpu_device_info {{
                 threads_per_block_limit: 1024 threads_per_warp: 32 threads_per_core_limit: 2048

@@ -25,7 +25,7 @@ def main_function(module: Any) -> Any:
 
 
 def operations_of(operation: Any) -> list[Any]:
-    """Those directly inside it."""
+    """The operations directly inside an operation's regions."""
     blocks = (block for region in operation.regions for block in region.blocks)
     return [inner.operation for block in blocks for inner in block.operations]
 

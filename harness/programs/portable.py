@@ -41,7 +41,7 @@ class Relowering:
         return id(module) in self._calls
 
     def variants(self, module: Any) -> dict[str, str]:
-        """Its text for each other platform that has rules for all its primitives."""
+        """A module's text for each other platform that has rules for all its primitives."""
         found = {}
         for platform in sorted(set(PLATFORMS) - set(self._calls[id(module)][2]["platforms"])):
             with contextlib.suppress(Exception):
@@ -49,7 +49,7 @@ class Relowering:
         return found
 
     def lower(self, module: Any, platform: str) -> str:
-        """Its text for a platform, with zeros in place of its callbacks."""
+        """A module's text for a platform, with zeros in place of its callbacks."""
         _, arguments, keywords = self._calls[id(module)]
         parameters = keywords["lowering_parameters"]
         changes: dict[str, Any] = {"override_lowering_rules": self._zero_callbacks()}
@@ -98,7 +98,8 @@ def _serialize(code: bytes, version: str) -> str:
 
 
 def from_artifact(artifact: str) -> str:
-    """Its text. Raises whatever jaxlib does if it is too old to read it."""
+    """A portable artifact's module, as text. Raises jaxlib's error if that is too old to read
+    it."""
     from jax._src.interpreters import mlir
     from jaxlib.mlir import ir
 
@@ -119,7 +120,7 @@ def _converters() -> Any:
 
 
 def _drop_shardings(module: Any) -> None:
-    """On one device Shardy's annotations mean nothing, and jaxlib before 0.7 cannot read them."""
+    """Remove Shardy's annotations, which one device ignores and jaxlib before 0.7 cannot read."""
     from jaxlib.mlir import ir
 
     for operation in list(walk(module.operation)):

@@ -13,13 +13,13 @@ from .tensors import unpack
 
 
 def shards_of(tensor: dict[str, Any], count: int) -> list[Any]:
-    """Each device's part."""
+    """Cut a tensor into the part for each device."""
     places = tensor["shards"] if count > 1 and tensor["shards"] else [[]] * count
     return [unpack(tensor)[(*(slice(*axis) for axis in place), ...)] for place in places]
 
 
 def compile_program(program: dict[str, Any], devices: Any = None) -> Any:
-    """For these devices, or else for the first of JAX's default ones."""
+    """Compile a program for these devices, or else for the first of JAX's default ones."""
     import jax
     import numpy as np
     from jax._src import compiler
@@ -75,7 +75,7 @@ def place(program: dict[str, Any]) -> list[Any]:
 
 
 def execute(executable: Any, inputs: list[Any]) -> list[list[Any]]:
-    """For each output, its part on each device."""
+    """Run an executable, and return each output's part on each device."""
     import jax
 
     results = executable.execute_sharded(inputs).disassemble_into_single_device_arrays()

@@ -149,7 +149,7 @@ class _Report:
         self._primitives: set[str] = set()
 
     def hook(self, modules: Mapping[str, Any]) -> None:
-        """Every program's first call comes this way, whichever path its later ones take."""
+        """Hook the call through which every program first runs, whichever path later calls take."""
         runner = modules["jax._src.interpreters.pxla"].ExecuteReplicated
         call = runner.__call__
 

@@ -85,7 +85,7 @@ class Rota:
         return case.id not in (self._admitted if self.limited else self._sample(case.suite, state))
 
     def file_may_wait(self, suite: str, file: str, state: RunState) -> bool:
-        """Only a file that a split suite's folder holds: all others are collected at the start."""
+        """Whether a file can wait uncollected, which only one in a split suite's folder can."""
         listed = file in state.files[suite] and file not in self._urgent_files
         return self.limited and listed and suite not in self.samples
 

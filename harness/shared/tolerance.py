@@ -187,7 +187,7 @@ def _floor(old: Values, rule: Rule) -> float:
 
 
 def _allowed_by_size(old: Array, spread: Spread | None, floor: float) -> Array:
-    """For each element, from the spread of those of about its size or smaller.
+    """The error allowed in each element, from the spread of those of about its size or smaller.
 
     This finds a fault in small elements beside large ones. A small difference of large terms moves
     as far as they do, and so gets their tolerance. A zero has no size, and is left to the largest.

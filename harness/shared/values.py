@@ -31,7 +31,7 @@ def of_array(array: Array, last_digit: Array | float = 0.0) -> Values:
 
 
 def of_texts(numbers: Sequence[str]) -> Values:
-    """From numbers as they were written. True and false count as 1 and 0."""
+    """Read numbers as they were written. True and false count as 1 and 0."""
     texts = [_WORDS.get(text.lower(), text.lower()) for text in numbers]
     if all(text.lstrip("+-").isdigit() and len(text) < 19 for text in texts):
         return of_array(np.array(texts, np.int64))

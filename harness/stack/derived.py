@@ -22,7 +22,7 @@ def config_for(config: Config, request: Request) -> Config:
 
 
 def with_stacks(config: Config, stacks: Mapping[str, DerivedStack]) -> Config:
-    """Each may start from one before it."""
+    """The config with these stacks added. Each may start from one before it."""
     for name, stack in stacks.items():
         base = config.stack(stack.base)
         python, image = stack.python or base.python, stack.image or base.image

@@ -60,7 +60,8 @@ def _installed(folders: Sequence[Path]) -> dict[str, Path]:
 
 
 def _files_of(info: Path) -> list[str]:
-    """From its site-packages. A kept stack has no RECORD, so there its top folders must do."""
+    """A package's files, from site-packages. Without a RECORD, as in a kept stack, its top
+    folders."""
     read, stem = Distribution.at(info).read_text, info.name.partition("-")[0].lower()
     if record := read("RECORD"):
         paths = (row[0] for row in csv.reader(record.splitlines()) if row)

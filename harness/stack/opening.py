@@ -65,7 +65,8 @@ class Stack:
     """If it has one, its `python` and `env` are those inside."""
 
     def with_overlay(self, overlay: Overlay) -> "Stack":
-        """Its libraries go last in the loader's path, where the loader would try an rpath."""
+        """The stack with these packages first. Their libraries are searched last, as an rpath
+        is."""
         env = {**self.env, "PYTHONPATH": search_path(overlay.folder, self.env.get("PYTHONPATH"))}
         if overlay.libraries:
             env["LD_LIBRARY_PATH"] = search_path(env.get("LD_LIBRARY_PATH"), *overlay.libraries)

@@ -22,6 +22,6 @@ def variables_that_matter(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def variables_to_carry(env: Mapping[str, str]) -> dict[str, str]:
-    """Those, and the ones that choose what is tested: all that a container gets of the caller's."""
+    """The caller's variables that a container gets: those that matter, or choose what is tested."""
     found = variables_that_matter(env) | {k: v for k, v in env.items() if _CHOOSING.fullmatch(k)}
     return {name: value for name, value in found.items() if name != "LD_PRELOAD"}

@@ -44,7 +44,7 @@ class Wrapper:
     image: Image | None = None
 
     def command(self, more: Iterable[Path] = ()) -> list[str]:
-        """Its words, with the folders filled in. Raises InputError if one cannot be."""
+        """The wrapper's words, with the folders filled in. Raises InputError if one cannot be."""
         folders = _outermost([*self.folders, *more])
         words = []
         image = self.image or Image("", "")

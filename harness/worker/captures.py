@@ -127,7 +127,8 @@ class _Replay:
         jax_benchmark(lambda: compiled()())
 
     def _program(self, artifact: str) -> Fields:
-        """No callback is ever left in: its address would be one in another process."""
+        """A saved program's fields. It has no callback, whose address would be another
+        process's."""
         fields = {key: self._saved[key] for key in ("devices", "replicas", "tokens", "propagation")}
         return fields | {"artifact": artifact, "text": "", "edits": {"no_callbacks": True}}
 

@@ -19,7 +19,8 @@ class CaseIds:
         self._places: dict[pytest.Item, int] = {}
 
     def of_node(self, node: pytest.Item | pytest.Collector) -> str:
-        """Its id, which other items may share. A URL among its parameters loses its password."""
+        """A node's id, which other items may share. A URL among its parameters loses its
+        password."""
         _, separator, name = node.nodeid.partition("::")
         return self.of_path(node.path) + separator + _PASSWORD.sub("", name)
 

@@ -106,7 +106,7 @@ def _registering() -> str:
 
 
 def _located(definition: BackendDefinition, packages: Mapping[str, str]) -> BackendDefinition:
-    """With its library's full path, and the package that holds that."""
+    """The definition with its library's full path, and the package that holds that."""
     given = definition.library or registered_libraries(os.environ).get(definition.platform, "")
     if not given:
         return definition

@@ -14,7 +14,7 @@ class Operations:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        """Before the test, which may crash."""
+        """Send the marker before the test runs, since that may crash."""
         if marker := item.get_closest_marker("operation"):
             self._send(_covering(item, *marker.args, **marker.kwargs))
 

@@ -124,7 +124,8 @@ class FindingJudge:
         return next((other for other in masks if other != (mask or masks[0])), None)
 
     def _forget(self, case: CaseState) -> None:
-        """Each night finds more existing faults, so they cannot all be tried again for ever."""
+        """Delete an existing finding's seed. Each night adds more, so they cannot all be run for
+        ever."""
         name = case.id.rpartition("[")[2].removesuffix("]")
         for file in (self.prepared.candidate.state / case.suite).glob("*.*"):
             if file.stem == name:

@@ -13,7 +13,7 @@ from harness.util.files import shown
 
 
 def last_failed(config: Config, request: Request, out: Path | None, *, keep_seed: bool) -> Request:
-    """Its failures and regressions, within the request's targets if it has any.
+    """The request, narrowed to the newest run's failures and regressions within its targets.
 
     It takes that run's backend and size, and its seed unless `keep_seed`. Raises InputError if
     there are none.

@@ -219,7 +219,7 @@ def would_have_found(run: Run, plan: Plan, name: str, entry: BaselineEntry | Non
 def _missing_benchmarks(
     run: Run, plan: Plan, gate: Gate, state: RunState, timed: Container[str]
 ) -> Iterator[Benchmark]:
-    """Those that the baseline or the reference stack has, and that this run did not time."""
+    """The benchmarks that the baseline or the reference has, and that this run did not time."""
     outcomes = {case.id: case.outcome for case in run.cases}
     stored = gate.baseline.benchmarks if gate.baseline else {}
     for name in sorted({*stored, *state.reference_benchmarks}):

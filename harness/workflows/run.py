@@ -156,7 +156,7 @@ def new_folder(inputs: Inputs, label: str = "") -> Path:
 def _run_at_site(
     inputs: Inputs, folder: Path, limit: TimeLimit | None, *, measure_more: bool = False
 ) -> Run:
-    """Each job calls `run_here`. If none finishes the run, it is concluded from outside."""
+    """Run in a cluster's jobs, which each call `run_here`. If none finishes, conclude it here."""
     follower = JobFollower(inputs.config, inputs.request, folder, _tell)
     stopped = follower.follow(
         inputs.plan, inputs.expected, measure_more, limit.ends if limit else None

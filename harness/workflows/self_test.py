@@ -83,7 +83,7 @@ def _masks(stack: Stack, found: Fingerprint) -> Assumption:
 
 
 def _run(config: Config, request: Request, folder: Path) -> Run:
-    """With the gate's own settings, which the planted slowdown is sized for."""
+    """Run planted tests with the gate's default settings, which the slowdown is sized for."""
     config = replace(config, gate=replace(config.gate, threshold=0.05, thresholds={}, advisory=[]))
     request = replace(request, targets=[_FILE], use_baseline=False, budget=GATE_SECONDS)
     return start_run(read_inputs(config, request), folder)

@@ -120,7 +120,7 @@ class ProgressEstimate:
         return max(state.done, sum(min(n, samples.get(suite, n)) for suite, n in found.items()))
 
     def seconds_left(self) -> float:
-        """For the tests, the retries and each benchmark's first measurements."""
+        """The seconds left for the tests, the retries and each benchmark's first measurements."""
         state, by_suite = self._journal.state, defaultdict(list)
         for case in state.cases.values():
             by_suite[case.suite].append(case)
@@ -139,7 +139,8 @@ class ProgressEstimate:
         return min(left, max(state.limit.left(), 0)) if state.limit else left
 
     def _tests_left(self, suite: Suite, cases: list[CaseState]) -> float:
-        """Their own time, by the forecast corrected for the pace of those that are done."""
+        """The remaining tests' own time: the forecast, corrected by the pace of those that are
+        done."""
         state, past = self._journal.state, self._durations
         whole = self._expected(suite.name)
         if not cases:

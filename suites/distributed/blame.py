@@ -29,7 +29,7 @@ def blame(ranks: Sequence[Heard], name: Callable[[int], str], stalled: float = 0
 
     def names(numbers: list[int]) -> str:
         more = len(numbers) - MAX_NAMED
-        return ", ".join(map(name, numbers[:MAX_NAMED])) + f" and {more} more" * (more > 0)
+        return ", ".join(map(name, numbers[:MAX_NAMED])) + (f" and {more} more" if more > 0 else "")
 
     latest = max(rank.when or 0.0 for rank in ranks)
     alive = {n: rank for n, rank in enumerate(ranks) if rank.code is None and not rank.error}

@@ -37,7 +37,8 @@ def index_versions(base: BaseStack, package: str, good: str, bad: str) -> Versio
 
 
 def wheel_versions(base: BaseStack, package: str, good: str, bad: str, folder: Path) -> Versions:
-    """Each is installed with the folder's other wheels of the same version."""
+    """The versions in a folder of wheels. Each is installed with the other wheels of its
+    version."""
     if not folder.is_dir():
         raise InputError(f"--wheels {folder} is no folder.")
     wheels: dict[Version, dict[str, Path]] = defaultdict(dict)
@@ -56,7 +57,8 @@ def wheel_versions(base: BaseStack, package: str, good: str, bad: str, folder: P
 
 
 def _between(known: Iterable[Version], good: str, bad: str, lacks: str) -> list[Version]:
-    """From the good end to the bad, which may be the older."""
+    """The known versions from the good end to the bad, which may be the older. Raises
+    InputError."""
     row, ends = list(known), []
     for given in (good, bad):
         try:
@@ -104,7 +106,7 @@ def _python_for(base: BaseStack, supported: set[str]) -> str:
 def _make_environment(
     base: BaseStack, home: Path, minor: str, pins: Sequence[str], released: date | None
 ) -> None:
-    """Its dependencies are those of the day of the release, since later ones may break it."""
+    """Make a virtual environment with `pins`, and with their dependencies as of their release."""
     _uv(base, "venv", "--relocatable", "--python", _interpreter(base, minor), str(home))
     install = ["pip", "install", "--python", str(home / "bin" / "python")]
     day = [f"--exclude-newer={released + timedelta(2)}"] if released else []

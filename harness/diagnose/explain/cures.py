@@ -46,7 +46,7 @@ class Cure:
 
 @dataclass
 class CureSearch:
-    """Its lists grow as it goes, so they hold what was found even if time runs out."""
+    """Searches flags and passes. It fills its lists as it goes, in case the time runs out."""
 
     trials: Trials
     symptom: Symptom

@@ -81,7 +81,7 @@ def _reproduce(inquiry: Inquiry, case: Case) -> Failure | None:
 
 
 def _steadied(inquiry: Inquiry, failure: Failure) -> Failure:
-    """For wrong values that differ from run to run, as they do when a GPU's kernels are tuned.
+    """Look for a flag that makes wrong values repeat, which a GPU's autotuning can prevent.
 
     A flag that makes them repeat is held through the search, unless it is itself a cure.
     """
@@ -137,7 +137,8 @@ def _try_elsewhere(inquiry: Inquiry, failure: Failure) -> list[Witness]:
 
 
 def _blame_traceback(inquiry: Inquiry, trial: Trial, *, computed: bool) -> None:
-    """For an error that Python raised while no program was being compiled or run."""
+    """Name the layer from the traceback, if Python raised the error outside any compiled
+    program."""
     frames = re.findall(r"^(\S+\.py):\d+: in (\S+)$", trial.output, re.M)
     if not frames or re.search(r"\b(Jax|Xla)RuntimeError", trial.message):
         return

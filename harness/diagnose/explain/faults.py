@@ -106,14 +106,14 @@ def faults_of(run: Run, folder: Path, each: int | None = None) -> list[Fault]:
 
 
 def unfinished_faults(run: Run, folder: Path) -> list[Fault]:
-    """Those that have no finished explanation. Failures that were not run again come last."""
+    """The faults that have no finished explanation. Unconfirmed failures come last."""
     unconfirmed = [case for case in run.cases if case.unconfirmed and case.outcome in FAILING]
     faults = [*faults_of(run, folder), *unconfirmed]
     return [fault for fault in faults if not (fault.cause and fault.cause.finished)]
 
 
 def named_faults(run: Run, names: Sequence[str]) -> list[Fault]:
-    """Those that these ids, files or folders name. Raises InputError if one names none."""
+    """The faults that these ids, files or folders name. Raises InputError if one names none."""
     known = [c for c in run.cases if c.outcome in ("known-failure", "existing") and c.reproduce]
     faults, found = [*_all_faults(run), *known], dict[str, Fault]()
     for name in map(str.strip, names):
@@ -189,7 +189,7 @@ def _reopened(
 def _prepare(
     inputs: Inputs, journal: Journal, show: Callable[..., None]
 ) -> tuple[Inputs, Prepared]:
-    """It can do without a reference that no longer starts."""
+    """Prepare the run again, without its reference stack if that no longer starts."""
     try:
         return inputs, prepare(inputs, journal, Machine(), show)
     except StackError:
@@ -260,7 +260,7 @@ def _explain_one(
 def _explain_change(
     inquiry: Inquiry, case: str, folder: Path, inputs: Inputs, prepared: Prepared
 ) -> None:
-    """From the programs that the run has saved, and the oracle that it had."""
+    """Explain changed results from the programs that the run saved, and the oracle that it had."""
     from harness.apps.observation import Observation  # NumPy is slow to import
     from harness.apps.oracle import Oracle, oracle_in
     from harness.diagnose.explain.changes import explain_change

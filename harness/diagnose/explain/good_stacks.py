@@ -39,7 +39,7 @@ def good_stacks(
 
 
 def _as_it_was(old: Fingerprint, inputs: Inputs, candidate: WorkerContext) -> WorkerContext:
-    """That stack if the config still has it; or today's, with its versions and variables."""
+    """An earlier run's stack: from the config, or else today's with its versions and variables."""
     if old.name in inputs.config.stacks and old.name != candidate.stack.name:
         stack = open_stack(inputs.config, old.name, inputs.environ)
         if not stack_changes(old, probe(stack, old.backend).fingerprint):

@@ -24,7 +24,8 @@ _LAYERS: dict[Layer, str] = {
 
 @dataclass
 class Inquiry:
-    """It is filled in step by step, so that it can conclude whenever the time runs out."""
+    """The findings on one fault. Steps fill it in, so it can conclude whenever the time runs
+    out."""
 
     trials: Trials
     bad: Setting

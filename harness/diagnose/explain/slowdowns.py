@@ -59,7 +59,7 @@ def explain_slowdown(inquiry: Inquiry, benchmark: Benchmark, cores: int) -> None
 
 
 def _what_regressed(benchmark: Benchmark) -> tuple[str, str, float, float]:
-    """Its name, its field of a Pair, its ratio and its threshold."""
+    """The figure that regressed: its name, its field in a Pair, its ratio and its threshold."""
     if cost := benchmark.deciding_cost:
         return cost.name, _COSTS[cost.name], cost.ratio, cost.threshold
     return "run time", "seconds", benchmark.ratio or 1.0, benchmark.threshold

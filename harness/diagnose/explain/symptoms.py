@@ -78,7 +78,8 @@ def _without_addresses(message: str) -> str:
 
 @dataclass(frozen=True)
 class Slowdown:
-    """Of run time, compile time or peak memory: a field of Pair."""
+    """The symptom of a regression in the `field` of a Pair: run time, compile time or peak
+    memory."""
 
     trials: Trials
     bad: Setting

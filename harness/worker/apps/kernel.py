@@ -103,7 +103,7 @@ def mount_overlay(
 
 
 def allow_writes_only_in(folders: Iterable[Path]) -> None:
-    """With Landlock, for this process and all that it starts."""
+    """Have Landlock refuse any other write by this process, and by all that it starts."""
     version = _check("Landlock", _LIBC.syscall(_CREATE_RULESET, None, 0, 1))
     rights = _WRITES[min(version, max(_WRITES))]
     rules = _check("Landlock", _LIBC.syscall(_CREATE_RULESET, struct.pack("Q", rights), 8, 0))

@@ -157,7 +157,7 @@ class _AppWorker:
         return self._timing(case_id, [fmean(rounds)], control.finish(host) if control else host)
 
     def _timing(self, case_id: str, rounds: list[float], host: Measurement) -> Timing:
-        """With an entry such as pytest-benchmark would make."""
+        """A measurement as a Timing, with the entry that pytest-benchmark would make."""
         seconds, cores = fmean(rounds), len(self._task.cores) if self._app.on_cpu else 0
         entry: dict[str, object] = {
             "name": case_id.partition("::")[2],

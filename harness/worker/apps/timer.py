@@ -113,7 +113,8 @@ class AppTimer:
         )
 
     def _wall(self, phase: Phase) -> float:
-        """That of the process which compiled for longest: the others wait for it, or mirror it."""
+        """The seconds of the process that compiled for longest. The others wait for it, or mirror
+        it."""
         if not self._readings:
             return 0.0
         pid, reading = max(self._readings.items(), key=lambda item: item[1].wall[Phase.COMPILE])
