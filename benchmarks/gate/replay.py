@@ -2,8 +2,9 @@
 
 recorded.json holds real samples of unchanged kernels, from different hours. Each hour's serve as
 the baseline for every other's. The gate's constants were tuned on those. held-out.json has other
-kernels from other hours, and must never be used for tuning: --held-out replays it. Given runs'
-folders, it first writes the file from them.
+kernels from other hours, and must never be used for tuning: --held-out replays it. It was taken at
+a load of 7 on two cores, which left no sample its controls. Given runs' folders, it first writes
+the file from them.
 """
 
 import argparse
@@ -98,12 +99,13 @@ def main() -> None:
     file = HELD_OUT if arguments.held_out else TUNED_ON
     if arguments.runs:
         write(arguments.runs, file)
-    for fitted in (True, False):
+    has_controls = any(weights for _, _, weights in comparisons(file))
+    for fitted in (True, False) if has_controls else (False,):
         print(
             "With the fit" if fitted else "Without",
             "{:.1%} of bias, {:.2f} of the variance".format(*bias(file, fitted=fitted)),
         )
-        for factor in (1.0, 1.0501, 1.1, 1.5):
+        for factor in (1.0, 1.0501, 1.1, 1.5, 3.0):
             print(f"  {factor - 1:+.0%}: {dict(verdicts(factor, fitted=fitted, file=file))}")
 
 

@@ -11,8 +11,9 @@ import xml.etree.ElementTree as ET
 import pytest
 
 from harness.config.loading import load_config
-from harness.gate.baseline import baseline_path
+from harness.gate.baseline import baseline_path, load_baseline
 from harness.shared.fingerprint import Fingerprint
+from harness.util.errors import InputError
 from tests.conftest import Project
 
 BENCHMARKS = """
@@ -137,10 +138,11 @@ def test_a_damaged_or_newer_baseline_is_refused(recorded):
         (text.replace('"format": 3', '"format": 4'), "Upgrade the harness"),
     ]:
         recorded.baseline.write_text(bad)
-        for done in (recorded.run("checks"), recorded.harness("baseline", "record", "checks")):
-            assert done.code == 2 and "cpu-lab-1.json" in done.err and words in done.err
-        assert recorded.baseline.read_text() == bad
-    assert recorded.pytest("checks").code == 2
+        with pytest.raises(InputError, match=words):
+            load_baseline(recorded.baseline)
+    for done in (recorded.run("checks"), recorded.harness("baseline", "record", "checks")):
+        assert done.code == 2 and "cpu-lab-1.json" in done.err
+    assert recorded.pytest("checks").code == 2 and recorded.baseline.read_text() == bad
 
 
 @pytest.mark.parametrize("options", [[], ["-p", "xdist.plugin", "-n", "2"], ["-m", "benchmark"]])

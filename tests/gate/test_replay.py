@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.gate.replay import verdicts
+from benchmarks.gate.replay import HELD_OUT, verdicts
 
 
 @pytest.mark.parametrize("fitted", [True, False])
@@ -17,3 +17,11 @@ def test_the_fit_decides_where_the_raw_timings_cannot():
     for factor, verdict in ((1.0, "pass"), (1.1, "regression")):
         with_fit, without = (verdicts(factor, fitted=fitted)[verdict] for fitted in (True, False))
         assert with_fit > 3 * without
+
+
+def test_timings_of_an_overloaded_machine_that_tuned_nothing_give_no_wrong_verdict():
+    unchanged, just_over, tripled = (
+        verdicts(factor, fitted=False, file=HELD_OUT) for factor in (1.0, 1.0501, 3.0)
+    )
+    assert unchanged.total() == 48 and unchanged["regression"] == just_over["pass"] == 0
+    assert tripled["regression"] >= 24
