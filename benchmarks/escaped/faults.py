@@ -81,13 +81,13 @@ FAULTS = {
         cases="suites/ops/tables/test_operand_counts.py::test_operands[sort_",
     ),
     "modulus_of_counting_constant": Fault(
-        "jax 26051", "0.7.0", "0.12.2", r"(crash|RET_CHECK).*constant: abs"
+        "jax 26051", "0.7.0", "0.4.33", r"(crash|RET_CHECK).*constant: abs"
     ),
     "callbacks_that_call_jax": Fault("jax 24255", "0.7.0", "0.12.2", r"hang.*callback"),
     "memory_of_all_pairs": Fault(
         "xla 49131",
         "0.7.0",
-        "0.10.2",
+        "0.12.2",
         r"far more memory.*broadcast_in_dim.*> reduce",
         "upgrade-of-mutants",
     ),
