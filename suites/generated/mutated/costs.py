@@ -80,8 +80,9 @@ def search(device: Device, corpus: Corpus, origin: str, part: Part) -> dict[str,
         if not part.has_time() and (tally.judged or tries >= PATIENCE):
             break
         drawn = (mutants.large(corpus, choose) for _ in range(DRAWS if tries % 2 else 1))
-        if not (program := max(filter(None, drawn), key=_gain_from_fusion, default=None)):
+        if not (valid := [each for each in drawn if each]):
             continue
+        program = max(valid, key=_gain_from_fusion)
         costs = measure(device, graph.text_of(program))
         if not costs:
             tally.not_judged["refused"] += 1
