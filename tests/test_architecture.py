@@ -12,7 +12,7 @@ PACKAGE = REPOSITORY / "harness"
 def test_each_file_that_the_page_names_exists():
     page = (REPOSITORY / "docs/architecture.md").read_text()
     names = set(re.findall(r"\b(?:harness/)?((?:[a-z]+/)+\w+\.(?:py|toml))", page)) - {
-        "tests/conftest.py"
+        "scripts/reference.py"
     }
     absent = [name for name in names if "NAME" not in name and not (PACKAGE / name).is_file()]
     assert len(names) > 40 and absent == []
