@@ -118,7 +118,9 @@ def test_a_fault_is_shrunk_to_a_script_that_is_kept_and_passes_elsewhere(device,
 
 
 def test_a_step_that_is_refused_costs_its_batch_nothing_else(device, corpus, tmp_path):
-    refused = mutations.converted(program_of(lambda x: lax.rem(x, x)), {"f32": "complex<f32>"}, {})
+    refused = mutations.converted(
+        program_of(lambda x: lax.max(x, x.T)), {"f32": "complex<f32>"}, {}
+    )
     part, right = Part(1, Notes(tmp_path), print), program_of(jnp.negative)
     Mutator(corpus, "").screen(device, [refused, right, refused], part, optimized=False)
     assert (part.tally.judged, part.tally.not_judged.total(), part.tally.failed) == (1, 1, {})
@@ -175,6 +177,12 @@ def test_memory_beyond_that_of_the_steps_is_shrunk_and_a_rise_is_confirmed(devic
     ((_, finding),) = costs.risen(device, dear, cheap)
     assert finding.kind == "far more memory than the old stack"
     assert not script_fails(device, finding.script.replace(*SPARED))
+
+
+def test_a_power_of_whole_numbers_is_left_out_since_jax_refuses_it():
+    program = program_of(lambda x: lax.pow(x, x))
+    assert mutants.verified(mutations.converted(program, {"f32": "f16"}, {}))
+    assert not mutants.verified(mutations.converted(program, {"f32": "i32"}, {}))
 
 
 def test_a_bitcast_cannot_drop_an_axis_of_one():

@@ -110,7 +110,7 @@ def _gain_from_fusion(program: Block) -> float:
 
 
 def _bytes(value: Value) -> int:
-    return value.size * graph.DTYPES[value.dtype].itemsize
+    return int(value.size * graph.DTYPES[value.dtype].itemsize)
 
 
 def _described(program: Block, costs: Costs) -> Measured:

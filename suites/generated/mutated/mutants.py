@@ -24,6 +24,8 @@ LARGE_ELEMENTS = range(1 << 22, (1 << 28) + 1)
 """In the largest array of a large mutant, which is compiled and never run."""
 
 _INFERRED = re.compile(r'"-":(\d+):\d+: [^\n]*inferred type\(s\) ([^\n]*) are incompatible')
+# By NumPy's kinds of dtype. XLA accepts these, and is then inconsistent or crashes.
+_REFUSED_BY_JAX = {"stablehlo.power": "iu", "stablehlo.remainder": "c"}
 
 Mutation = Callable[[Block, Choices, Other], Block]
 
@@ -35,6 +37,8 @@ def _context() -> Any:
 
 def _slips_through(step: Step) -> bool:
     """Whether it is invalid, or JAX would refuse it, though StableHLO's verifier does not."""
+    if kinds := _REFUSED_BY_JAX.get(step.name):
+        return graph.DTYPES[step.results[0].dtype].kind in kinds
     if step.name == "stablehlo.bitcast_convert":
         wide, narrow = sorted((*step.operands, *step.results), key=lambda v: -_bits(v.dtype))
         parts = _bits(wide.dtype) // _bits(narrow.dtype)
