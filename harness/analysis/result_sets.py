@@ -170,8 +170,9 @@ def _from_document(document: _JsonFile, file: Path) -> ResultSet:
         # The harness's files list several processes. Any other file is one process, so one sample.
         several = entry.extra_info.get("process_seconds")
         one = max(fmean(data), 1e-12) if (data := entry.stats.data) else entry.stats.median
-        rows = [{"seconds": s, "host": 1.0} for s in (several if isinstance(several, list) else [])]
-        samples = [load_stored(Sample, row, file, _FIX) for row in rows] or [Sample(one, 1.0)]
+        seconds = several if isinstance(several, list) and several else [one]
+        rows = [{"seconds": s, "host": 1.0, "method": "mean"} for s in seconds]
+        samples = [load_stored(Sample, row, file, _FIX) for row in rows]
         side.timings[entry.fullname] = BenchmarkTimes(entry.fullname, samples, controlled=False)
     return side
 

@@ -56,6 +56,7 @@ def _passes_within(case_id: str, outcomes: Mapping[str, str]) -> list[str]:
 def _upgrade(run: Run, old: Run, found: Diff) -> Upgrade:
     unseen = _unseen_suites(run, old)
     failing = [case for case in run.cases if case.outcome in FAILING and not case.inherited]
+    # The old run says nothing of any failure, so none is known to be new.
     untold = all(c.suite in unseen and found.old.get(c.id) in (None, "not-run") for c in failing)
     slower = any(b.verdict == "regression" and b.decides for b in run.benchmarks)
     known = (case.id for case in run.cases if case.outcome == "known-failure")

@@ -23,7 +23,12 @@ Parts = Iterator[tuple[str, Values]]
 WORDS = "(words)"
 """Ends the name of an output that stands for text."""
 
-_ABOUT_THE_RUN = re.compile(r"host|user|node|device|platform|version|commit|path|dir|file", re.I)
+_ABOUT_THE_RUN = re.compile(
+    r"(?:(?<![A-Za-z])|(?=[A-Z]))"
+    r"(?i:(host|user|node|file)(name)?|device|platform|version|commit|(file)?path|dir(ectory)?)"
+    r"s?(?![a-z])"
+)
+"""Text under a name with one of these words differs from run to run, so it is not compared."""
 
 
 def read_file(name: str, file: Path) -> dict[str, Values]:

@@ -27,6 +27,8 @@ WITHOUT_CONTROLS = Bias(0.8)
 """benchmarks/gate/replay.py measures 0.8 on a shared CPU."""
 WITH_CONTROLS = Bias(0.05, 0.015)
 """What the fit to the controls leaves. In calm hours, one to two apart, 1% to 2% was measured."""
+SEPARATE_SITTINGS = Bias(0.1)
+"""For figures that each come from a sitting of their own, whose spread already holds its bias."""
 
 
 def stored_interval(
@@ -85,7 +87,9 @@ def _reach(doubt: Variance, tail: float) -> float:
     return quantile(tail, int(min(doubt.freedom + 1e-9, 1000))) * math.sqrt(doubt.value)
 
 
-def interval_between(old: Sequence[float], new: Sequence[float], benchmarks: int) -> Interval:
-    """The interval for new over old, for any figure of which each side has one sitting."""
+def interval_between(
+    old: Sequence[float], new: Sequence[float], benchmarks: int, bias: Bias = WITHOUT_CONTROLS
+) -> Interval:
+    """The interval for new over old. By default, each side's figures are of one sitting."""
     before = variation_of({"": [math.log(value) for value in old]})
-    return stored_interval(before, [math.log(value) for value in new], benchmarks, WITHOUT_CONTROLS)
+    return stored_interval(before, [math.log(value) for value in new], benchmarks, bias)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from harness.gate.estimator import interval_between
+from harness.gate.estimator import SEPARATE_SITTINGS, interval_between
 from harness.gate.paired import paired_interval
 from harness.gate.statistics import LOOKS, verdict_of
 from harness.history.archive import MACHINE, RECENT
@@ -47,7 +47,7 @@ def movement(seconds: Sequence[float], threshold: float, benchmarks: int) -> tup
     size = min(len(seconds) // 2, RUNS_AT_EACH_END)
     if size < LOOKS[0]:
         return math.nan, "", 0
-    change = interval_between(seconds[:size], seconds[-size:], benchmarks)
+    change = interval_between(seconds[:size], seconds[-size:], benchmarks, SEPARATE_SITTINGS)
     if verdict_of(change, math.log1p(threshold)) != "regression":
         return math.exp(change.estimate), "", 0
     logs = np.log(seconds)

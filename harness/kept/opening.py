@@ -72,7 +72,7 @@ class KeptStacks:
         needed = [digest for digest in kept.libraries if digest != kept.source]
         needed += [kept.source] if edited else []
         needed += [stack.image.tree] if stack.image else []
-        for problem in filter(None, (self._problem(store, digest) for digest in needed)):
+        if problem := next(filter(None, (self._problem(store, digest) for digest in needed)), ""):
             raise UnavailableError(
                 f"it is {problem} in {store.folder}. `harness fetch` may rebuild it"
             )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable
@@ -114,21 +115,25 @@ class Case:
     unjudged: str = ""
     """Why its results are neither shown to be the same nor to have changed."""
     underlying: Outcome | None = None
-    """What `flaky`, `known-failure` or `existing` stands for: `failed`, `crashed` or `timeout`; or
-    `not-run` for a known failure with `run = false`."""
+    """How it failed, if its outcome is `flaky`, `known-failure` or `existing`, or it fails only
+    `after_others`: `failed`, `crashed` or `timeout`. `not-run` for a known `run = false`."""
 
     @property
     def way_of_failing(self) -> Outcome:
+        """Its outcome, as it would be if nothing excused it."""
         return self.underlying or self.outcome
 
 
 @dataclass(frozen=True)
 class Sample:
-    """One process's timing of one benchmark, and the state of the machine around it."""
+    """One process's timing of one benchmark, and the state of the machine around it.
+
+    It has every field of the worker's Measurement, from which gate/evidence.py makes it.
+    """
 
     seconds: Positive
     host: Positive
-    """Seconds that a fixed workload took on the host's cores."""
+    """Seconds that a fixed workload took on the host's cores; 1 if that was not measured."""
     load: float = 0.0
     """The share of those cores that other processes used."""
     clock: Positive | None = None
@@ -137,6 +142,7 @@ class Sample:
     compile_seconds: float | None = None
     peak_bytes: int | None = None
     method: Method = "trimmed"
+    """The default is for the first release's files. Whatever is measured now is a `mean`."""
     cores: int = 0
     """How many cores it was pinned to, or 0."""
     first_call_seconds: float | None = None
@@ -207,6 +213,7 @@ class Benchmark:
     """In `unit` per second."""
     unit: str = ""
     method: Literal["", "stored", "paired"] = ""
+    """Which kind of comparison gave its verdict."""
     more_seconds: float | None = None
     """How much more measuring would settle an inconclusive verdict."""
     costs: list[Cost] = field(default_factory=list)
@@ -332,9 +339,9 @@ class Request:
     size: str = ""
     seed: int = 0
     draw: int = 0
-    """The seed of whatever is to be fresh in each run, if `seed` is 0."""
+    """A new random number for each run, from which the searches draw programs if `seed` is 0."""
     kept: str = ""
-    """$HARNESS_KEPT: the folder for the files that suites save from run to run, or ''."""
+    """$HARNESS_KEPT: the folder of `WorkerContext.state`, or ''. It holds no kept stack."""
     strict: bool = False
     benchmarks_only: bool = False
     install: list[str] = field(default_factory=list)
@@ -370,7 +377,7 @@ class Request:
     pairs: int = 0
     """If either is given, each benchmark gets so many, in place of what the gate asks for."""
     reason: str | None = None
-    """For `baseline record`, which stores the timings when the run ends: its --reason."""
+    """The --reason of `baseline record`. Unless it is None, the run ends by storing a baseline."""
     max_time: float | None = None
     """The seconds that the whole run may take."""
     with_tests: list[str] = field(default_factory=list)
@@ -411,7 +418,7 @@ class Run:
     notes: list[str] = field(default_factory=list)
     """What the reader should know, though it does not decide the verdict."""
     unchecked: list[str] = field(default_factory=list)
-    """A few words for each thing that it could not check, beside suites and timings."""
+    """A few words for each thing that it could not check, such as `threading`."""
     stopped: str = ""
     """Why the run ended before its plan did."""
     waiver: Waiver | None = None
@@ -562,12 +569,22 @@ def load_run(folder: Path) -> Run:
             raise InputError(f"{folder} has not finished. Use `harness run --resume {folder}`.")
         raise InputError(f"{folder} holds no results.json. Name a run's own folder in reports/.")
     run = read_stored(Run, file, FORMAT, _FIX)
-    return replace(run, cases=list(map(_with_underlying, run.cases)))
+    return _with_unexplained(replace(run, cases=list(map(_with_underlying, run.cases))))
+
+
+def _with_unexplained(run: Run) -> Run:
+    """Earlier releases stored `unexplained` only in a note."""
+    for note in run.notes:
+        if found := re.match(r"There was no time to explain ([\d,]+) case", note):
+            notes = [other for other in run.notes if other != note]
+            return replace(run, notes=notes, unexplained=int(found[1].replace(",", "")))
+    return run
 
 
 def _with_underlying(case: Case) -> Case:
     """Earlier releases stored no `underlying`, so it is read from the messages that they wrote."""
-    if case.underlying or case.outcome not in ("flaky", "known-failure", "existing"):
+    excused = case.outcome in ("flaky", "known-failure", "existing")
+    if case.underlying or not (excused or case.after_others):
         return case
     starts: dict[Outcome, str] = {
         "crashed": "The process ",

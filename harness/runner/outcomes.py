@@ -1,4 +1,9 @@
-"""From a test's attempts to its one outcome, and to the attempt that it still needs."""
+"""From a test's attempts to its one outcome, and to the attempt that it still needs.
+
+A failed test is *retried* once, alone. If that passes, the tests of its first process are
+*replayed* in order, to see whether it depends on them. If it does not, it is *repeated*, to find
+how often it fails.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -90,7 +95,7 @@ def _after_retries(
 
 
 def _passed_in_its_turn(case: CaseState) -> bool:
-    """Whether it failed only when it was tried early."""
+    """Whether it failed when tried early, and passed at its usual place among the tests."""
     turn = next((a for a in case.attempts if a.stage == Stage.FIRST), None)
     return case.attempts[0].stage == Stage.EARLY and turn is not None and not turn.failed
 

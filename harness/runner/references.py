@@ -50,7 +50,7 @@ class CaseReader:
     """Reads the events of a worker whose tests are no cases of the run: a reference, or a trial."""
 
     def __init__(self, worker: Worker, stack: str = "") -> None:
-        """Given the name of its `stack`, raises StackError if the worker is not in that."""
+        """With a `stack`'s name, `read` raises StackError if the worker is not in that stack."""
         self.worker = worker
         self.collected: dict[str, CaseKind] | None = None
         self.results: dict[str, CaseEnded] = {}

@@ -92,29 +92,30 @@ class Trials:
         self.limit: float | None = None
         """The seconds after which one counts as hung, if sooner than the suite's timeout."""
         self.substitute: Callable[[Setting], Trial] | None = None
-        """If set, what `run` does in place of running the case."""
+        """If set, `run` calls it instead. explain so replays one program, not an application."""
         self.count = 0
-        self._seen_whole = True
+        self._limit_may_be_short = False
+        """The limit comes from a run that did not pass, and so may not have reached its end."""
         self._folder, self._servers, self._show = folder, servers, show
         self._numbers = itertools.count(1)
 
     def limit_to(self, usual: Trial) -> None:
         """Without a pass that it needs, a program can hang. So allow only a few times the usual."""
         if self.limit is None:
-            self.limit = max(MIN_LIMIT_SECONDS, 3 * usual.seconds)
-            self._seen_whole = usual.outcome == "passed"
+            self.limit = max(MIN_LIMIT_SECONDS, math.ceil(3 * usual.seconds))
+        self._limit_may_be_short = usual.outcome != "passed"
 
     def run_to_the_end(self, setting: Setting, *, fresh: bool = False) -> Trial:
         """As `run`, for a setting in which the case may pass. That can take far longer than its
         failure did, so a time-out gets a second try, and the first pass sets the limit."""
         trial, limit = self.run(setting, fresh=fresh), self.limit
-        if limit is None or self._seen_whole:
+        if limit is None or not self._limit_may_be_short:
             return trial
         if trial.outcome == "timeout":
             self.limit = PATIENCE * limit
             trial, self.limit = self.run(setting, fresh=fresh), limit
         if trial.outcome == "passed":
-            self.limit, self._seen_whole = max(limit, 3 * trial.seconds), True
+            self.limit, self._limit_may_be_short = max(limit, math.ceil(3 * trial.seconds)), False
         return trial
 
     def new_folder(self) -> Path:

@@ -65,7 +65,8 @@ def _files_of(info: Path) -> list[str]:
     read, stem = Distribution.at(info).read_text, info.name.partition("-")[0].lower()
     if record := read("RECORD"):
         paths = (row[0] for row in csv.reader(record.splitlines()) if row)
-        return [p for p in paths if not (p.startswith(("/", "../../../../")) or "/bin/" in p[:13])]
+        # Scripts, and whatever lies outside the environment, are left out.
+        return [p for p in paths if not re.match(r"/|(\.\./){4}|(\.\./)+bin/", p)]
     tops = {stem, *(read("top_level.txt") or "").split()} - {"nvidia"}
     if part := re.fullmatch(r"nvidia_(\w+?)(_cu\d+)?", stem):
         tops.add(f"nvidia/{part[1]}")

@@ -119,6 +119,7 @@ def _case(case: CaseState, known: KnownFailures, journal: Journal, reproducer: R
         write_text(file, "\n".join(order) + "\n")
         target = f"@{shown(file, reproducer.cwd)}"
     failure = attempt.outcome if attempt.failed else "failed"  # pytest's xfail has no other word
+    stands_for_another = status.after_others or status.outcome in ("flaky", "known-failure")
     return Case(
         case.id,
         status.outcome,
@@ -132,7 +133,7 @@ def _case(case: CaseState, known: KnownFailures, journal: Journal, reproducer: R
         node=worker.mask.get(NODE_VARIABLE, ""),
         unconfirmed=status.needs in (Stage.FIRST, Stage.RETRY),
         other_errors=_other_errors(case, attempt, known) if status.outcome in FAILING else [],
-        underlying=failure if status.outcome in ("flaky", "known-failure") else None,
+        underlying=failure if stands_for_another else None,
         rate=status.rate,
         after_others=status.after_others,
         unreviewed=status.outcome == "known-failure"

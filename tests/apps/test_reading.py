@@ -110,6 +110,7 @@ def test_a_wrong_application_is_refused(tmp_path, text, said):
     [
         ("a.csv", "mass,label\n1.5,galaxy\n", ["a.csv: label (words)"]),
         ("a.json", '{"kind": "galaxy", "host": "galaxy"}', ["a.json: kind (words)"]),
+        ("a.json", '{"direction": "galaxy", "outputDir": "galaxy"}', ["a.json: direction (words)"]),
     ],
 )
 def test_labels_are_results_and_what_names_the_run_is_not(tmp_path, name, text, changed):

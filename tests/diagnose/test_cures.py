@@ -47,5 +47,6 @@ def test_a_cure_may_take_far_longer_than_a_failure_that_came_early(monkeypatch):
     trials.limit_to(failed)
     failure = Failure(trials, BAD, failed)
     assert failure.effect(BAD.with_flags("--hang")) == "other" and trials.limit == 8
+    assert failure.effect(BAD.with_flags("--passes=a,b")) == "other"  # a group gets no second try
     assert failure.effect(BAD.with_flags("--cure")) == "cured"
     assert failure.proof(BAD.with_flags("--cure"))

@@ -108,8 +108,10 @@ def test_a_failure_that_the_time_limit_left_unconfirmed_is_explained(project):
     folder = project.run("test_a.py").folder
     stored = json.loads((folder / "results.json").read_text())
     stored["cases"][0]["unconfirmed"] = True
+    stored["notes"] = ["There was no time to explain 2 cases."]  # as earlier releases wrote it
     (folder / "results.json").write_text(json.dumps(stored))
     assert "1 case" in project.harness("explain", folder, "--budget=0").out
+    assert load_run(folder).notes == []
 
 
 def test_it_says_why_it_cannot_explain(project):

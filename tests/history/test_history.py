@@ -150,3 +150,13 @@ def test_a_speed_up_is_over_one_machine_and_never_stale(tmp_path, history):
     for day, expected in [(3, "2.0"), (60, "")]:
         saved(tmp_path, night(day, [timed("b", 1)]))
         assert history()("trends")[-1]["speed_up"] == expected
+
+
+def test_a_step_of_a_tenth_shows_through_the_noise_between_nights():
+    rng = random.Random(0)
+
+    def flagged(step):
+        series = ([rng.gauss(1, 0.03) * step ** (n >= 10) for n in range(20)] for _ in range(100))
+        return sum(bool(movement(seconds, 0.05, 1)[1]) for seconds in series)
+
+    assert flagged(1.1) >= 90 and flagged(1.0) <= 1

@@ -181,10 +181,10 @@ def test_only_a_lone_time_out_is_flaky(attempts, outcome, needs):
 def test_a_failure_that_needs_earlier_tests_is_failed_and_can_be_reproduced(project):
     project.write("checks/test_a.py", "import os\ndef test_spoils(): os.environ['SPOILT'] = '1'")
     project.write(
-        "checks/test_b.py", "import os\ndef test_victim(): assert not os.getenv('SPOILT')"
+        "checks/test_b.py", "import os\ndef test_victim(): os.getenv('SPOILT') and os.abort()"
     )
     victim = project.run("checks").cases["test_victim"]
-    assert victim.outcome == "failed"
+    assert (victim.outcome, victim.way_of_failing) == ("failed", "crashed")
     assert "only after the same earlier tests" in victim.note and "test_spoils" in victim.note
     assert project.shell(victim.reproduce).code == 1
 

@@ -24,7 +24,7 @@ from harness.stack.opening import Overlay
 from harness.stack.requirements import UNDER_TEST
 from harness.util import processes
 from harness.util.cache import build_once, cache_key
-from harness.util.errors import InputError, UnavailableError, suggest
+from harness.util.errors import InputError, UnavailableError, guess
 
 
 def index_versions(base: BaseStack, package: str, good: str, bad: str) -> Versions:
@@ -64,7 +64,7 @@ def _between(known: Iterable[Version], good: str, bad: str, lacks: str) -> list[
         try:
             ends.append(row.index(Version(given)))
         except (InvalidVersion, ValueError):
-            hint = suggest(given, map(str, row)).partition("Valid:")[0] if row else ""
+            hint = guess(given, map(str, row))
             span = f"It has {row[0]} to {row[-1]}." if row else "Check --package."
             raise InputError(f"{lacks} {given}. {hint}{span}") from None
     if ends[0] == ends[1]:

@@ -51,7 +51,8 @@ MIN_SECONDS = 10
 MAX_AUTOMATIC = 3
 """How many cases of each cause are explained unasked."""
 
-Fault = Case | Benchmark
+Faulty = Case | Benchmark
+"""A case that failed, or a benchmark that regressed."""
 
 
 def with_explaining(inputs: Inputs, wanted: bool) -> Inputs:
@@ -93,29 +94,29 @@ def _previous_run(run: Run, folder: Path) -> Run | None:
     return next((whole for _, whole in history.load(previous)), None)
 
 
-def _all_faults(run: Run) -> list[Fault]:
+def _all_faults(run: Run) -> list[Faulty]:
     failures = [case for case in run.cases if case.outcome in FAILING]
     return [*failures, *(b for b in run.benchmarks if b.verdict == "regression")]
 
 
-def faults_of(run: Run, folder: Path, each: int | None = None) -> list[Fault]:
+def faults_of(run: Run, folder: Path, each: int | None = None) -> list[Faulty]:
     """The first case of every cause, then the second of every one, and so on."""
     groups = [c.members[:each] for c in find_causes(run, folder) if c.kind != "flaky"]
     ranked = [(place, member) for group in groups for place, member in enumerate(group)]
     return [member for _, member in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def unfinished_faults(run: Run, folder: Path) -> list[Fault]:
+def unfinished_faults(run: Run, folder: Path) -> list[Faulty]:
     """The faults that have no finished explanation. Unconfirmed failures come last."""
     unconfirmed = [case for case in run.cases if case.unconfirmed and case.outcome in FAILING]
     faults = [*faults_of(run, folder), *unconfirmed]
     return [fault for fault in faults if not (fault.cause and fault.cause.finished)]
 
 
-def named_faults(run: Run, names: Sequence[str]) -> list[Fault]:
+def named_faults(run: Run, names: Sequence[str]) -> list[Faulty]:
     """The faults that these ids, files or folders name. Raises InputError if one names none."""
     known = [c for c in run.cases if c.outcome in ("known-failure", "existing") and c.reproduce]
-    faults, found = [*_all_faults(run), *known], dict[str, Fault]()
+    faults, found = [*_all_faults(run), *known], dict[str, Faulty]()
     for name in map(str.strip, names):
         named = [f for f in faults if within(f.id, name) or within(f.id.rpartition("::")[2], name)]
         if not named:
@@ -128,7 +129,7 @@ def named_faults(run: Run, names: Sequence[str]) -> list[Fault]:
 def explain(
     run: Run,
     folder: Path,
-    faults: Sequence[Fault],
+    faults: Sequence[Faulty],
     budget: float,
     config: Config,
     alarm: float | None = None,
@@ -202,7 +203,7 @@ def _prepare(
 def _explain_one(
     run: Run,
     folder: Path,
-    fault: Fault,
+    fault: Faulty,
     inputs: Inputs,
     prepared: Prepared,
     servers: ForkServers,

@@ -45,9 +45,11 @@ class Failure:
         return is_same_failure(trial, self.first.outcome, self.first.message)
 
     def effect(self, setting: Setting) -> Effect:
-        # A group of flags that hangs is split anyway, so only a single change is waited for.
-        is_single = len(setting.flags) <= len(self.bad.flags) + 1
-        trial = self.trials.run_to_the_end(setting) if is_single else self.trials.run(setting)
+        # A group that hangs is split anyway, so only one flag or pass is waited for. If the fault
+        # is itself a hang, every one that is no cure would be.
+        added = ",".join(setting.flags[len(self.bad.flags) :])
+        patient = "," not in added and self.first.outcome != "timeout"
+        trial = self.trials.run_to_the_end(setting) if patient else self.trials.run(setting)
         if trial.outcome == "passed":
             return "cured"
         # Without a pass that it needs, XLA can give other wrong values, which would hide a cure.
