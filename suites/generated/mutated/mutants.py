@@ -25,7 +25,7 @@ LARGE_ELEMENTS = range(1 << 22, (1 << 28) + 1)
 
 _INFERRED = re.compile(r'"-":(\d+):\d+: [^\n]*inferred type\(s\) ([^\n]*) are incompatible')
 # By NumPy's kinds of dtype. XLA accepts these, and is then inconsistent or crashes.
-_REFUSED_BY_JAX = {"stablehlo.power": "iu", "stablehlo.remainder": "c"}
+_REFUSED_BY_JAX = {"stablehlo.power": "iu", "stablehlo.remainder": "c", "stablehlo.add": "b"}
 
 Mutation = Callable[[Block, Choices, Other], Block]
 
