@@ -56,6 +56,6 @@ def rerun(device: Device, finding: Finding) -> Finding | None:
     if not trial:
         return None
     # A script's assertion does not tell one way of being wrong from another.
-    alike = ("wrong", "lost NaN") if trial.symptom == WRONG else trial.symptom
+    alike = ("wrong", "lost NaN", "far more") if trial.symptom == WRONG else trial.symptom
     kind = finding.kind if finding.kind.startswith(alike) else trial.symptom
     return replace(finding, kind=kind, detail=trial.detail, output=trial.output)

@@ -175,14 +175,18 @@ def test_memory_beyond_that_of_the_steps_is_shrunk_and_a_rise_is_confirmed(devic
     assert not list(costs.risen(device, dear, costs.measure_on_old(device, dear)))
     cheap = {name: replace(mutant, costs={"memory": 128.0})}
     ((_, finding),) = costs.risen(device, dear, cheap)
-    assert finding.kind == "far more memory than the old stack"
+    assert rerun(device, finding).kind == "far more memory than the old stack"
     assert not script_fails(device, finding.script.replace(*SPARED))
 
 
-def test_a_power_of_whole_numbers_is_left_out_since_jax_refuses_it():
-    program = program_of(lambda x: lax.pow(x, x))
+@pytest.mark.parametrize(
+    ("operation", "dtype"),
+    [(lax.pow, "i32"), (lax.add, "i1"), (lax.rem, "complex<f32>"), (lax.lt, "complex<f32>")],
+)
+def test_a_dtype_that_jax_refuses_for_an_operation_is_left_out(operation, dtype):
+    program = program_of(lambda x: operation(x, x))
     assert mutants.verified(mutations.converted(program, {"f32": "f16"}, {}))
-    assert not mutants.verified(mutations.converted(program, {"f32": "i32"}, {}))
+    assert not mutants.verified(mutations.converted(program, {"f32": dtype}, {}))
 
 
 def test_a_bitcast_cannot_drop_an_axis_of_one():

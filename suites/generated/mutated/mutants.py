@@ -39,6 +39,8 @@ def _slips_through(step: Step) -> bool:
     """Whether it is invalid, or JAX would refuse it, though StableHLO's verifier does not."""
     if kinds := _REFUSED_BY_JAX.get(step.name):
         return graph.DTYPES[step.results[0].dtype].kind in kinds
+    if step.name == "stablehlo.compare" and step.operands[0].dtype.startswith("complex"):
+        return not re.search("direction (EQ|NE)", step.attributes)
     if step.name == "stablehlo.bitcast_convert":
         wide, narrow = sorted((*step.operands, *step.results), key=lambda v: -_bits(v.dtype))
         parts = _bits(wide.dtype) // _bits(narrow.dtype)
