@@ -14,7 +14,7 @@ VARIABLE = "HARNESS_SEARCH_SECONDS"
 DEFAULT_SECONDS = 600
 MAX_SECONDS = 7 * 24 * 3600
 PART_SECONDS = 45
-SHARES = {"unsharded": 0.6, "sharded": 0.2, "costs": 0.15, "large": 0.05}
+SHARES = {"unsharded": 0.61, "sharded": 0.2, "costs": 0.15, "large": 0.04}
 
 
 def parts(setting: str | None, search: str) -> dict[int, float]:

@@ -161,7 +161,8 @@ def test_slowdown_search(device, notes, start, add_case, parts_to_compare):
     assert shared or large, "the stacks share no measurement"
     sides = [{name: m for pair in large for name, m in pair[n].items()} for n in (0, 1)]
     for name, finding in mutated_costs.risen(device, *sides):
-        start(0).found(name, finding, most_alike=1)
+        if not notes.get(name)[0]:  # or it has a case already, for costing more than its steps
+            start(0).found(name, finding, most_alike=1)
     names = [name for new, old in costs for name in stacks.slower(device, new, old)]
     for name in {stacks.workload_of(name).outline: name for name in names}.values():
         workload = stacks.workload_of(name)
