@@ -2,6 +2,7 @@
 
 import ast
 import re
+import runpy
 from collections import Counter
 from pathlib import Path
 
@@ -32,9 +33,14 @@ def test_each_link_in_the_docs_leads_to_a_file_and_a_heading():
         return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
     broken = []
-    for page in [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")]:
+    for page in [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("[bd]*/*.md")]:
         for path, anchor in re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {path}#{anchor}")
     assert broken == []
+
+
+def test_the_reference_has_the_commands_and_keys_that_the_code_has():
+    script = runpy.run_path(str(REPOSITORY / "scripts/reference.py"))
+    assert script["PAGE"].read_text() == script["current_page"](), "run scripts/reference.py"

@@ -33,6 +33,6 @@ def handle(arguments: argparse.Namespace) -> int:
     if not os.path.lexists(pipeline):
         write_text(pipeline, read_text(JENKINSFILE))
         options.show([f"Wrote {shown(pipeline)}, which needs no edit. Without Jenkins, delete it"])
-        options.show(["  To set its jobs up, see docs/jenkins.md"])
+        options.show(["  To set its jobs up, see docs/ci.md"])
     options.show(["Next: harness doctor, harness run preci, harness baseline record preci"])
     return 0

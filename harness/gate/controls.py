@@ -2,7 +2,7 @@
 
 On one core of the CPU there are seven, to which the benchmark is fitted.
 Elsewhere there are the host's speed and load, and the GPU's clock. worker/controls.py times them.
-docs/measurements.md has the replays behind the constants.
+benchmarks/README.md has the replays behind the constants.
 """
 
 import math

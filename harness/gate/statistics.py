@@ -1,6 +1,6 @@
 """What stored and paired measurement share: intervals, and the verdict that one gives.
 
-Everything is worked out on logarithms, where a ratio is a difference. docs/gate.md gives the
+Everything is worked out on logarithms, where a ratio is a difference. benchmarks/README.md gives the
 reasoning, and tests/gate/test_statistics.py holds the constants to its promises.
 """
 
@@ -16,7 +16,7 @@ LOOKS = (3, 4, 6, 9, 13, 20, 30, 50, 100)
 """The numbers of processes at which the verdict is looked at. Three is the fewest that give a
 usable spread, and steps of about 1.5 keep the looks few, since each widens the interval."""
 
-# The error rates that docs/gate.md promises. They are choices, not measurements.
+# The error rates that benchmarks/README.md promises. They are choices, not measurements.
 FALSE_REGRESSION = 0.01
 """The chance that an unchanged benchmark is called a regression."""
 FALSE_REGRESSION_IN_RUN = 0.05

@@ -1,4 +1,4 @@
-"""Every table of `harness history`. docs/history.md lists their rows."""
+"""Every table of `harness history`. Each is also a CSV file."""
 
 from collections import defaultdict
 from dataclasses import dataclass

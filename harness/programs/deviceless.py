@@ -1,6 +1,7 @@
 """Compiles programs for an NVIDIA card with the real CUDA plugin, and no card or driver."""
 
 import functools
+import sys
 import threading
 from collections.abc import Mapping
 from pathlib import Path
@@ -29,6 +30,8 @@ class CardCompiler:
         self._state = threading.local()
         self.programs: list[dict[str, Any]] = []
         """Those that it has compiled since this was last cleared."""
+        self.notes_errors = True
+        """A caller that reports each error itself, as a search does, turns this off."""
         CardCompiler.current = self
 
     def hook(self, loaded: Mapping[str, Any], relowering: Relowering) -> None:
@@ -60,8 +63,9 @@ class CardCompiler:
             if "was exported for platforms" in str(error):  # on a card, it would have been for that
                 return 0
             message = f"It does not compile for the {self._card}: {type(error).__name__}: {error}"
-            with self._errors.open("a") as file:
-                file.write(f"{message}\n")
+            if self.notes_errors:
+                with self._errors.open("a") as file:
+                    file.write(f"{message}\n")
             raise CardError(message) from error
         finally:
             self._state.busy = False
@@ -74,6 +78,13 @@ class CardCompiler:
         largest = max(map(self.compile, programs))
         del self.programs[count:]
         return largest
+
+
+def inherited_compiler() -> CardCompiler | None:
+    """That of a process which a watched one has started: startup/ loads this package by another
+    name there."""
+    copy = sys.modules.get("_harness_programs.deviceless")
+    return copy.CardCompiler.current if copy else None
 
 
 @functools.cache

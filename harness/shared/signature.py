@@ -2,6 +2,8 @@
 
 import re
 
+CHECK_FAILED = ("AssertionError", "assert ", "Failed: ")
+"""How the message of a failed check begins, as against that of any other error."""
 MAX_MESSAGE = 4000
 MAX_SIGNATURE = 200
 IN_APPLICATIONS = "Your captures have each of its operations, in the same dtypes."

@@ -36,7 +36,7 @@ from harness.shared.messages import (
     encode,
 )
 from harness.shared.run_first import read_first
-from harness.shared.signature import MAX_MESSAGE
+from harness.shared.signature import CHECK_FAILED, MAX_MESSAGE
 from harness.worker import stopwatch
 from harness.worker.case_ids import CaseIds
 from harness.worker.device import check_device, jax_is_running, wrong_device
@@ -261,13 +261,14 @@ class Reporter:
         return result
 
     def _as_compiled(self, outcome: Outcome, message: str) -> tuple[Outcome, str]:
-        """A test has only run on the CPU to make its programs, so only their errors count."""
+        """A test has only run on the CPU to make its programs, so its own checks do not count."""
         self._reports, file = [], Path(self._task.watch["folder"], deviceless.ERRORS)
         if file.exists():
             errors = file.read_text()
             file.unlink()
             return "failed", errors[:MAX_MESSAGE].strip()
-        return ("passed", "") if outcome == "failed" else (outcome, message)
+        is_check = outcome == "failed" and message.startswith(CHECK_FAILED)
+        return ("passed", "") if is_check else (outcome, message)
 
     def _parameters(self, item: pytest.Item) -> dict[str, str]:
         given = getattr(getattr(item, "callspec", None), "params", {})

@@ -1,4 +1,4 @@
-"""The rule by which old runs and saved wheels are removed. docs/pruning.md states it."""
+"""The rule by which old runs and saved wheels are removed. docs/ci.md states it."""
 
 import functools
 import os

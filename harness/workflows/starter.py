@@ -36,7 +36,7 @@ def starter_config(folder: Path) -> tuple[str, list[str]]:
     # The stack that a team wants to test is the one with its plugin.
     main = max(stacks, key=lambda python: stacks[python].backend != "cpu", default=sys.executable)
     document, found = tomlkit.document(), []
-    document.add(tomlkit.comment("Written by `harness init`. docs/configuration.md has every key."))
+    document.add(tomlkit.comment("Written by `harness init`. docs/reference.md has every key."))
     if (stack := stacks.get(main)) and stack.backend != "auto":
         document["backend"] = stack.backend
         if own := stack.definition:

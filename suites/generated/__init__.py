@@ -1,1 +1,1 @@
-"""Seeded random programs, run on the backend and held to NumPy. See docs/generated.md."""
+"""Seeded random programs, run on the backend and held to NumPy. See docs/suites.md."""

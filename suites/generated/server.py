@@ -66,6 +66,8 @@ def main() -> None:
     sys.modules["harness"] = importlib.util.module_from_spec(harness)
     for search in ("enumerated", "mutated"):
         importlib.import_module(f"{sys.argv[3]}.{search}.session")
+    if compiler := importlib.import_module("harness.programs.deviceless").inherited_compiler():
+        compiler.notes_errors = False  # under --compile-for, each becomes a finding
     gc.freeze()  # or each session would copy the pages that its collector visits
     control = socket.socket(fileno=int(sys.argv[1]))
     while descriptors := socket.recv_fds(control, 1, 1)[1]:

@@ -15,7 +15,7 @@ from harness.results.run import Case
 from harness.runner.nodes import device_masks
 from harness.runner.trials import Setting, Trial
 from harness.shared.programs import Program
-from harness.shared.signature import headline
+from harness.shared.signature import CHECK_FAILED, headline
 
 HANG_SECONDS = 30
 """A case that ran out of time counts as hung after this long."""
@@ -32,7 +32,7 @@ _OF_A_FINDING = {
 def explain_failure(inquiry: Inquiry, case: Case) -> None:
     """Fill the inquiry in. Raises OutOfTimeError."""
     case = replace(case, outcome=case.way_of_failing)
-    wrong = case.message.startswith(("AssertionError", "assert ", "Failed: "))
+    wrong = case.message.startswith(CHECK_FAILED)
     inquiry.symptom = {"crashed": "A crash", "timeout": "A hang"}.get(
         case.outcome, "A wrong result" if wrong else "An error"
     )

@@ -13,7 +13,7 @@ from jax._src.config import enable_x64
 from jax._src.core import ShapedArray
 from jax._src.interpreters import pxla
 
-from harness.programs import replaying
+from harness.programs import deviceless, replaying
 
 from ..enumerated import quick
 from . import graph
@@ -99,7 +99,11 @@ def _devices() -> tuple[Any, Any]:
 def compiled(text: str, device: Any, optimized: bool = False) -> Any:
     options = {} if optimized else quick.options()
     program = {"text": text, "devices": 1, "propagation": [], "options": options}
-    return replaying.compile_program(program, [device])
+    executable = replaying.compile_program(program, [device])
+    if compiler := deviceless.inherited_compiler():
+        compiler.compile({**program, "options": {}})
+        compiler.programs.clear()
+    return executable
 
 
 _cached = functools.lru_cache(maxsize=500)(compiled)

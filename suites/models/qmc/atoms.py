@@ -9,7 +9,7 @@ from .sampling import System
 
 
 def _length(vectors: Array) -> Array:
-    # Not jnp.sum: jaxlib 0.10.2 miscompiles the Hessian of that form on the CPU (docs/models.md).
+    # Not jnp.sum: jaxlib 0.10.2 miscompiles the Hessian of that form on the CPU.
     x, y, z = (vectors[..., axis] for axis in range(3))
     return jnp.sqrt(x * x + y * y + z * z)
 
