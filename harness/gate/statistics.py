@@ -1,7 +1,7 @@
 """What stored and paired measurement share: intervals, and the verdict that one gives.
 
-Everything is worked out on logarithms, where a ratio is a difference. benchmarks/README.md gives the
-reasoning, and tests/gate/test_statistics.py holds the constants to its promises.
+Everything is worked out on logarithms, where a ratio is a difference. benchmarks/README.md gives
+the reasoning, and tests/gate/test_statistics.py holds the constants to its promises.
 """
 
 import functools

@@ -1,4 +1,4 @@
-"""The error rates that benchmarks/README.md promises, by seeded simulation of the real stopping rule."""
+"""The error rates that benchmarks/README.md promises, simulated with the real stopping rule."""
 
 import functools
 import math
