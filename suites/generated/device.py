@@ -70,7 +70,7 @@ class Device:
         On the CPU, it counts as hung after `processor_seconds`, which a busy machine does not use
         up. Elsewhere a library's first call may take that long.
         """
-        limit = processor_seconds * self._identity.startswith("cpu ")
+        limit = processor_seconds if self._identity.startswith("cpu ") else 0
         self._send((function, arguments, limit), sharded, 2)
         return self._reply()
 

@@ -46,7 +46,7 @@ def raise_for(finding: Finding) -> NoReturn:
     __tracebackhide__ = True
     print(f"{finding.output}\n\n{finding.script}".strip())  # the log's copy, which is never cut
     text = finding.script if len(finding.script) <= MAX_SCRIPT else "The script is in the log."
-    outline = f"Shrunk program: {finding.outline}\n" * bool(finding.outline)
+    outline = f"Shrunk program: {finding.outline}\n" if finding.outline else ""
     raise RuntimeError(f"Generated program: {finding.kind}.\n{outline}{finding.detail}\n\n{text}")
 
 

@@ -12,7 +12,7 @@ SCRIPTS = {
     path.stem: path.read_text() for path in sorted(Path(__file__).parent.glob("faults/*.py"))
 }
 CASES = [
-    pytest.param(name, marks=[pytest.mark.multi_device] * (DEVICES in script))
+    pytest.param(name, marks=[pytest.mark.multi_device] if DEVICES in script else [])
     for name, script in SCRIPTS.items()
 ]
 # By the first word of a script's name: what it means if its assertion fails.

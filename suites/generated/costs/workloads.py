@@ -75,10 +75,17 @@ class Workload:
 
     @property
     def outline(self) -> str:
-        form = ["gradient"] * self.gradient + [f"loop with {self.loop}"] * bool(self.loop)
-        data = ["many arrays"] * (self.arrays > 1) + ["scalars"] * (not self.shape)
+        form, data = [], []
+        if self.gradient:
+            form.append("gradient")
+        if self.loop:
+            form.append(f"loop with {self.loop}")
+        if self.arrays > 1:
+            data.append("many arrays")
+        if not self.shape:
+            data.append("scalars")
         steps = " > ".join(name for name, _ in self.steps)
-        return f"{', '.join(form) or 'jit'}: {steps}" + f" ({', '.join(data)})" * bool(data)
+        return f"{', '.join(form) or 'jit'}: {steps}" + (f" ({', '.join(data)})" if data else "")
 
     def halved(self, times: int) -> "Workload":
         """At half the rank, it has as many elements."""
@@ -132,7 +139,7 @@ def generate(seed: int) -> Workload:
         whole,
         steps=steps or whole.steps[:1],
         gradient=whole.gradient and gradient,
-        loop=whole.loop if loop else "carry" * (whole.grows == "trips"),
+        loop=whole.loop if loop else ("carry" if whole.grows == "trips" else ""),
         arrays=whole.arrays if arrays else 1,
     )
 

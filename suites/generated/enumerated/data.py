@@ -89,7 +89,9 @@ def arguments(plan: Plan, condition: Condition) -> list[Argument]:
         if operand.role == "index" and condition.only is not None:
             n, out = operand.limit, operand in _indices(plan)[condition.only :][:1]
             values = (
-                (n, n + 1, 2 * n + 9, *[0] * bool(shape)) if out else _values(operand, ORDINARY)
+                (n, n + 1, 2 * n + 9, *([0] if shape else []))
+                if out
+                else _values(operand, ORDINARY)
             )
         found.append(Argument(values, shape, operand.dtype, seed))
     if plan.transform not in DERIVATIVES:
@@ -105,7 +107,7 @@ def _values(operand: Operand, condition: str) -> tuple[complex, ...]:
         outside = (n, n + 3, -1, -2, -n - 20, -(1 << 31), (1 << 31) - 1)
         return (*inside[:3], *outside) if condition == OUT_OF_RANGE else inside
     if operand.role == "divisor":
-        return (1, 2, 3, 5, 8) + (-2, -7) * (dtypes.kind(dtype) != "u")
+        return (1, 2, 3, 5, 8) + (() if dtypes.kind(dtype) == "u" else (-2, -7))
     if operand.role == "shift":
         return (0, 1, 2, 5, dtypes.bits(dtype) - 1, dtypes.bits(dtype), 100)
     if dtype == "bool":
@@ -131,5 +133,11 @@ def _reals(dtype: str, condition: str) -> tuple[float, ...]:
     if condition == EXTREME:
         form = dtypes.limits(dtype)
         ends = (float(form.max), -float(form.max), float(form.tiny), 1 + float(form.eps))
-        return (*ends, 0.0, -0.0, -1.0, *(np.inf, -np.inf, np.nan) * (dtypes.bits(dtype) > 4))
+        return (
+            *ends,
+            0.0,
+            -0.0,
+            -1.0,
+            *((np.inf, -np.inf, np.nan) if dtypes.bits(dtype) > 4 else ()),
+        )
     return (-7, -4, -2, -1, 0, 1, 2, 3, 5, 6, 8)

@@ -52,7 +52,7 @@ def results(plan: Plan, arguments: Sequence[Array], eagerly: bool) -> list[Expec
     with np.errstate(all="ignore"):
         if plan.transform in MAPPED:
             return _stacked(plan, arguments, eagerly)
-        x, *rest = arguments[2 * (plan.transform in DERIVATIVES) :]
+        x, *rest = arguments[2:] if plan.transform in DERIVATIVES else arguments
         values = [Expected(x)]
         for _ in range(MEMBERS if plan.transform == "repeated" else 1):
             values = _chain(plan, values[-1], rest, eagerly)

@@ -35,10 +35,11 @@ class Failure:
         return outline_of(self.plan, self.condition)
 
     def finding(self) -> Finding:
-        kind, outline = self.trial.symptom, str(self.outline) * (self.trial.symptom != LACKING)
+        kind = self.trial.symptom
+        outline = "" if kind == LACKING else str(self.outline)
         if outline and not kind.endswith(")"):
             steps = " > ".join(family for family in self.plan.families if family != "arithmetic")
-            kind = f"{kind} in {'sharded ' * self.plan.sharded}{steps or 'arithmetic'}"
+            kind = f"{kind} in {'sharded ' if self.plan.sharded else ''}{steps or 'arithmetic'}"
         text = script.whole(self.plan, self.condition, self.tolerances)
         output = self.trial.output[-MAX_OUTPUT:]
         return Finding(kind, self.trial.detail, text, output, outline=outline)

@@ -17,7 +17,7 @@ class Outline:
     """All in which its arrays differ from ordinary float32."""
 
     def __str__(self) -> str:
-        data = f" ({', '.join(self.data)})" * bool(self.data)
+        data = f" ({', '.join(self.data)})" if self.data else ""
         return f"{', '.join(self.form) or 'jit'}: {' > '.join(self.steps)}{data}"
 
     def place_in(self, other: "Outline") -> int | None:
@@ -34,7 +34,7 @@ def outline_of(plan: Plan, *conditions: Condition) -> Outline:
     empty = not all(map(math.prod, [plan.shape, *(step.shape for step in plan.steps)]))
     data = (
         *words,
-        *["empty"] * empty,
+        *(["empty"] if empty else []),
         *sorted({condition.name for condition in conditions} - {""}),
     )
     return Outline(tuple(plan.form), tuple(plan.names), data)

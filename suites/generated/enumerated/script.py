@@ -47,7 +47,8 @@ def functions(plan: Plan) -> str:
     if plan.sharded:
         text, function = text + SHARD + "\n" + _steps(plan, "sharded", sharded=True), "sharded"
     for name in plan.wrappers:
-        text += f"\n{WRAPPERS[name]}" * (WRAPPERS[name] not in text)
+        if WRAPPERS[name] not in text:
+            text += f"\n{WRAPPERS[name]}"
         function = f"{name}({function})"
     if "zeros()" in text:
         results = [plan.steps[-1], *plan.steps[:1] * plan.two_results]
@@ -59,7 +60,7 @@ def functions(plan: Plan) -> str:
         function = (
             f"lambda *a: derivatives({function}, *a)" if derivative else f"transformed({function})"
         )
-    text += "\n\n" + f"axes = {tuple(plan.axes)}\n" * (plan.transform in MAPPED)
+    text += "\n\n" + (f"axes = {tuple(plan.axes)}\n" if plan.transform in MAPPED else "")
     if plan.sharded:  # JAX may refuse a result that is sharded unevenly, so each is gathered
         return f"{text}inner = {function}\nf = lambda *a: [shard(y) for y in inner(*a)]\n"
     return f"{text}f = {function}\n"
@@ -73,8 +74,12 @@ def _steps(plan: Plan, name: str, sharded: bool) -> str:
         # The same shape is sharded alike wherever it stands, so that shrinking keeps it so.
         shapes = [(operand.name, operand.shape) for operand in plan.operands]
         first = [_sharding(plan, *each) for each in shapes if each[0] == "x" or plan.seed % 3 == 0]
-        lines = [*first, *lines, _sharding(plan, "x", plan.steps[-1].shape) * (plan.seed % 4 > 0)]
-    lines.append(f"return [x{', first' * plan.two_results}]")
+        lines = [
+            *first,
+            *lines,
+            _sharding(plan, "x", plan.steps[-1].shape) if plan.seed % 4 else "",
+        ]
+    lines.append("return [x, first]" if plan.two_results else "return [x]")
     body = "".join(f"    {line}\n" for line in lines if line)
     return f"\ndef {name}({', '.join(operand.name for operand in plan.operands)}):\n{body}\n"
 
@@ -134,7 +139,7 @@ def call(plan: Plan, count: int) -> str:
 def assertions(plan: Plan, tolerances: Sequence[float | None]) -> str:
     """A tolerance of None leaves the values unchecked."""
     if plan.transform in DERIVATIVES:
-        return f"\n{checks(plan)}\n\ncompare(*got, *arguments[:2])\n" * (tolerances[0] == 0)
+        return f"\n{checks(plan)}\n\ncompare(*got, *arguments[:2])\n" if tolerances[0] == 0 else ""
     lines = (f"compare(got[{n}], want[{n}], {limit!r})\n" for n, limit in enumerate(tolerances))
     return f"\n{checks(plan)}\n\n{''.join(lines)}"
 

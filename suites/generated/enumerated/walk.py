@@ -75,7 +75,7 @@ def generate(seed: int) -> Plan:
         # What cannot be had is given up: the form, then the edge, then the direct connection.
         patience = attempt // _TRIES
         with contextlib.suppress(InvalidError):
-            recipe = _recipe(choose, [producer, *["convert"] * (patience > 2), consumer])
+            recipe = _recipe(choose, [producer, *(["convert"] if patience > 2 else []), consumer])
             shape = _shape(choose, edge if patience < 2 else "none", sharded)
             dtype = _dtype(choose, x64)
             plan = Plan(shape, dtype, recipe, choose.between(1, 999), x64, edge == "overlap")
