@@ -34,7 +34,7 @@ def progress(stream: TextIO, *, plain: bool = True) -> Iterator[Callable[..., No
         line = printable(scrub(line))
         with suppress(OSError):  # a closed terminal must not cost the run
             if live:
-                live.update(line)
+                live.update(line[: live.console.width - 1])
                 live.start()
                 live.refresh()
             elif plain:

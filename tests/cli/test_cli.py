@@ -29,7 +29,7 @@ def test_verbose_logs_each_process_without_secrets(project):
 def test_a_terminal_gets_one_line_of_progress_which_is_then_erased(project):
     project.write("test_a.py", "def test_a(): pass")
     screen, terminal = pty.openpty()
-    env = project.env | {"TERM": "xterm"}
+    env = project.env | {"TERM": "xterm", "COLUMNS": "24"}
     command = [*HARNESS, "run", "test_a.py"]
     subprocess.run(command, cwd=project.root, env=env, stderr=terminal, check=True)
     shown = os.read(screen, 1 << 16).decode()

@@ -159,6 +159,6 @@ def test_preci_names_tests_that_exist_and_keeps_each_planted_faults_catch(tmp_pa
     ids = collected_ids("small", sorted(set(map(file_of, scopes))))
     assert [scope for scope in scopes if not any(within(name, scope) for name in ids)] == []
     found = {name.partition("::")[2] for name in ids if any(within(name, s) for s in scopes)}
-    table = (Path(__file__).parents[2] / "docs" / "planted-faults.md").read_text()
+    table = (Path(__file__).parents[2] / "benchmarks" / "README.md").read_text()
     catches = set(re.findall(r"\| preci \| `\S+::(\S+)`", table))
     assert len(catches) > 40 and catches <= found
