@@ -265,8 +265,13 @@ class OutputChecks:
         for pattern in app.outputs if app and found.oracle and not found.change else ():
             if not any(apps.matches_output(name, pattern) for name in new.files):
                 found = replace(found, doubt=f"it wrote no {pattern}, which its `outputs` names")
-        # A benchmark has checks of its own, so a doubt here does not withhold its pass.
-        self.journal.add(records.OutputsCompared(case, found if app else replace(found, doubt="")))
+        # A benchmark has checks of its own, so only a difference that is beyond rounding and has
+        # no spread to explain it withholds its pass.
+        if not (
+            app or any(o.verdict == "too-sensitive" and o.spread is None for o in found.outputs)
+        ):
+            found = replace(found, doubt="")
+        self.journal.add(records.OutputsCompared(case, found))
         for scratch in folder.glob("work-*") if app or found.change else [folder]:
             shutil.rmtree(scratch, ignore_errors=True)
 

@@ -49,6 +49,10 @@ class Parser(argparse.ArgumentParser):
         if wrong := re.search(r"invalid choice: '(.*)' \(choose from (.*)\)", message):
             choices = re.findall(r"[\w-]+", wrong[2])
             message = f"there is no '{wrong[1]}'. {suggest(wrong[1], choices)}"
+        if message.startswith("unrecognized") and "--app" in sys.argv:
+            message += (
+                '. If they are the application\'s, quote it whole: --app "train.py --steps 4"'
+            )
         raise InputError(f"{message.rstrip('.')}. See `{self.prog} --help`.")
 
 
@@ -123,7 +127,8 @@ _SHARED: dict[str, dict[str, Any]] = {
     "targets": {
         "nargs": "+",
         "metavar": "TARGET",
-        "help": "a tier, suite, path or case id; @FILE reads one from each line of FILE",
+        "help": "a tier, suite, application, capture, path or id; "
+        "@FILE reads one from each line of FILE",
     },
     "--app": {
         "dest": "apps",

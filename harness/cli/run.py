@@ -107,6 +107,8 @@ def _describe_plan(inputs: Inputs) -> Iterator[str]:
     if request.backend == "auto" and len(sizes) > 1:
         size += f" ({plan.size('cpu')} on the CPU)"
     yield f"Stack '{request.stack}' on {request.backend}, model size {size}"
+    if request.compile_for:
+        yield f"Each program is also compiled for the {request.compile_for}"
     if request.against:
         wheels = "".join(f", with {Path(wheel).name}" for wheel in request.against_install)
         yield f"Timings are paired with stack '{request.against}'{wheels}"

@@ -131,7 +131,8 @@ def _skew_clocks() -> None:
     def skewed(read: Callable[[], Any], offset: int) -> Callable[[], Any]:
         start = read()
         # A partial, unlike a function, does not become a method when a class holds it.
-        return functools.partial(lambda: start + offset + CLOCK_RATE * (read() - start))
+        clock = functools.partial(lambda: start + offset + CLOCK_RATE * (read() - start))
+        return functools.update_wrapper(clock, read)  # pytest-benchmark finds its timer by name
 
     for name in ("time", "perf_counter", "monotonic", "process_time"):
         offset = CLOCK_OFFSET_SECONDS if name == "time" else 0

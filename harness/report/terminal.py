@@ -81,6 +81,7 @@ def _correctness(run: Run, folder: str) -> Iterator[str]:
         alike = f" and {len(others)} more" if others else ""
         name = first.id.rpartition("::")[2]
         yield f"  existing: {plain_headline(first.message)[:200]} ({name}{alike})"
+        yield f"    {first.note} For its cause: harness explain {folder} '{name}'"
     if stale := sum(case.outcome == "passed" and bool(case.note) for case in run.cases):
         yield f"  {count(stale, 'known failure')} passed: harness known prune {folder}"
 

@@ -135,6 +135,8 @@ class Recorder:
             said = re.split(r"error: ", self._ended.message)[-1].splitlines()[0].rstrip(".")
             if "'-k'" in said or "'-m'" in said:
                 raise InputError(f"{said}. Use names, and, or, not.")
+            if said.startswith("HARNESS_"):  # a suite's own variable
+                raise InputError(f"{said}.")
             raise InputError(
                 f"pytest refuses the options of suite '{self.task.suite}': {said}. Correct its "
                 "`args` or pytest settings, or add the plugin that they need to its `requires`."

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.util import processes
 from harness.util.cache import cache_key
-from harness.util.errors import StackError, UnavailableError
+from harness.util.errors import InputError, StackError, UnavailableError
 from harness.util.files import located, sha256_of, write_text
 
 TRANSFER_SECONDS = 3600
@@ -45,7 +45,15 @@ def find_image(
         return Image(name, digest, digest, engine)
     if (path := located(name, root)).is_file():
         return Image(name, str(path.resolve()), _file_digest(path.resolve(), cache))
+    require_file(name, root)
     return Image(name, str(path) if path.is_dir() else name)
+
+
+def require_file(name: str, root: Path) -> None:
+    """Raise InputError if an image is named as a file is, and there is none."""
+    is_file = name.endswith((".sif", ".simg", ".sqsh")) and "://" not in name
+    if is_file and not located(name, root).exists():
+        raise InputError(f"There is no image {located(name, root)}. Check its name.")
 
 
 def files_of(image: Image, env: Mapping[str, str], scratch: Path, cache: Path) -> dict[str, str]:

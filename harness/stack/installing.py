@@ -53,8 +53,9 @@ def pip_install(
     done = stack.run([*pip, "install", *options, *arguments], PIP_SECONDS, folders=folders)
     if done.code != 0:
         said = re.search(r"^ERROR: (.*)", done.stderr, re.M)
-        hint = ". The container has no pip: install that" if stack.wrapper and pip != own else ""
-        raise UnavailableError(said[1] if said else done.last_error + hint)
+        if stack.wrapper and pip != own and not said:  # the controller's could not start there
+            raise UnavailableError("its image has no pip. Add pip to it, or what is to be staged")
+        raise UnavailableError(said[1] if said else done.last_error)
 
 
 _RPATH_ENTRY = re.compile(rb"\$(?:ORIGIN|\{ORIGIN\})((?:/[\w.+-]*)*)[:\0]")

@@ -1,11 +1,23 @@
 """The process in which the programs run."""
 
+import os
 from collections.abc import Iterator
 from typing import Any
 
 import pytest
 
+from . import parts
 from .device import Device
+from .mutated.seeds import named_seeds
+
+
+def pytest_configure() -> None:
+    """A mistyped variable is wrong input, and no failure of the backend."""
+    try:
+        parts.parts(os.environ.get(parts.VARIABLE), "unsharded")
+        named_seeds()
+    except ValueError as error:
+        raise pytest.UsageError(str(error)) from None
 
 
 @pytest.fixture(scope="package")

@@ -156,8 +156,23 @@ def test_what_a_benchmark_returns_is_compared(lab):
     lab.write("test_x.py", test)
     done = lab.run("test_x.py", "--stack=wrong", "--against=old", "--budget=0")
     assert done.code == 1, done.out
-    assert [o.verdict for o in done.cases["test_x"].outputs] == ["changed"]
+    (output,) = done.cases["test_x"].outputs
+    assert output.verdict == "changed" and output.spread is not None
     assert done.run.benchmarks[0].ratio
+
+
+def test_a_benchmarks_changed_result_is_no_pass_against_a_baseline(real):
+    source = """
+        import itertools, jax, os, pytest
+        @pytest.mark.benchmark(timer=itertools.count().__next__)
+        def test_x(benchmark):
+            benchmark.pedantic(jax.jit(lambda x: x * float(os.getenv("GAIN", 4))), (0.3,), rounds=3)
+    """
+    real.write("test_x.py", source)
+    real.write("harness.toml", "[gate]\nprocesses = 3\nbudget = 0\nkeep_stack = false")
+    assert real.harness("baseline", "record", "test_x.py").code == 0
+    done = real.run("test_x.py", GAIN="3")
+    assert (done.code, done.cases["test_x"].outputs[0].verdict) == (1, "changed")
 
 
 def test_an_error_a_crash_a_hang_and_no_use_of_the_device_are_outcomes(project):

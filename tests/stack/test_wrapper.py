@@ -168,3 +168,9 @@ def test_a_recording_that_cannot_keep_a_wrapped_stack_says_so_in_its_exit_code(p
     done = project.harness("baseline", "record", "test_a.py", "--processes", "3")
     assert done.code == 3 and "The stack was not kept" in done.out
     assert [path.name for path in (project.root / "baselines").rglob("*.lock")] == []
+
+
+def test_an_image_that_is_no_file_is_named(project):
+    project.write("harness.toml", '[stacks.default]\nwrapper = ["env", "{image}"]\nimage = "a.sif"')
+    done = project.harness("doctor")
+    assert done.code == 2 and "There is no image" in done.err

@@ -132,3 +132,9 @@ def test_an_upgrade_confirms_a_slower_program_by_pairs(project):
     name = benchmark.id.removeprefix(f"{FILE}::test_slower_seed[")[:-1]
     assert len(workloads.generate(parse(name)[1]).steps) == 1
     assert "def one(" in (project.root / "run" / "generated" / f"slower-{name}.py").read_text()
+
+
+@pytest.mark.parametrize("variable", ["HARNESS_SEARCH_SECONDS", "HARNESS_SEARCH_SEEDS"])
+def test_a_mistyped_variable_is_wrong_input(real, variable):
+    done = real.harness("run", "generated", **{variable: "30s"})
+    assert done.code == 2 and variable in done.err and "pytest" not in done.err

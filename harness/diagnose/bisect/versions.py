@@ -8,6 +8,7 @@ from pathlib import Path
 from harness.config.settings import Config
 from harness.results.run import DerivedStack
 from harness.shared.fingerprint import Fingerprint
+from harness.stack.images import require_file
 from harness.stack.installing import install
 from harness.stack.opening import Overlay, Stack, search_path
 from harness.util.cache import cache_key
@@ -64,6 +65,8 @@ def image_versions(base: BaseStack, names: list[str], good: str, bad: str) -> Ve
     if first == last or len(set(names)) < len(names):
         raise InputError("--images needs two or more images, each once, from good to bad.")
     row = names[first : last + 1] if first < last else names[last : first + 1][::-1]
+    for name in row:
+        require_file(name, Path.cwd())
     # A step's config is read from the project's folder, and not from where the command was given.
     found = {name: str(Path(name).absolute()) if Path(name).exists() else name for name in row}
     return Versions(row, lambda name: DerivedStack(base.stack.name, image=found[name]))

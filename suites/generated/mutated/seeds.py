@@ -41,9 +41,7 @@ _SUITES = Path(__file__).parents[2]
 
 def gather(device: Device, scratch: Path, origin: str, seconds: float) -> Corpus:
     """For a search of so many seconds. Raises ValueError if the variable names nothing usable."""
-    named = [Path(path) for path in os.environ.get(VARIABLE, "").split(os.pathsep) if path.strip()]
-    if absent := [path for path in named if not path.exists()]:
-        raise ValueError(f"{VARIABLE} names {absent[0]}, which is absent. Give captures or tests.")
+    named = named_seeds()
     tests = [path for path in named if not (path / INDEX).is_file()]
     own = [*(i.parent for i in sorted(Path("captures").glob(f"*/{INDEX}"))), *named]
     if tests:
@@ -138,3 +136,11 @@ class _Sample:
     def pytest_runtest_teardown(self, item: pytest.Item) -> None:
         if time.monotonic() > self._deadline:
             item.session.shouldstop = "the time is up"
+
+
+def named_seeds() -> list[Path]:
+    """The captures and tests that the user has named. Raises ValueError if one is absent."""
+    named = [Path(path) for path in os.environ.get(VARIABLE, "").split(os.pathsep) if path.strip()]
+    if absent := [path for path in named if not path.exists()]:
+        raise ValueError(f"{VARIABLE} names {absent[0]}, which is absent. Give captures or tests.")
+    return named
