@@ -141,7 +141,7 @@ class WrappedChild:
             return
         os.write(self._requests, json.dumps(request).encode() + b"\n")
         self._unanswered += 1
-        deadline = time.monotonic() + ANSWER_SECONDS * self._has_started()
+        deadline = time.monotonic() + (ANSWER_SECONDS if self._has_started() else 0)
         while self._unanswered and time.monotonic() < deadline and self.poll() is None:
             if select.select([self._replies], [], [], 0.01)[0]:
                 self._unanswered -= len(os.read(self._replies, 4096))
@@ -155,7 +155,7 @@ class WrappedChild:
         os.close(self._requests)
         try:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                self._wrapper.process.wait(EXIT_SECONDS * self._has_started())
+                self._wrapper.process.wait(EXIT_SECONDS if self._has_started() else 0)
         finally:
             self._wrapper.end()
             self._code, self._ended = self.poll(), True

@@ -90,7 +90,8 @@ def test_in_a_pair_each_side_is_stopped_while_the_other_is_timed(project, daemon
         def test_a(benchmark):
             pathlib.Path(f"{os.getpid()}.pid").touch()
             benchmark(state_of_the_other)
-            assert "T" in seen and len(os.sched_getaffinity(0)) == 1
+            assert "T" in seen
+            pathlib.Path(f"{len(os.sched_getaffinity(0))}.cores").touch()
     """
     configure(project, daemon)
     project.write("test_a.py", source)
@@ -99,6 +100,7 @@ def test_in_a_pair_each_side_is_stopped_while_the_other_is_timed(project, daemon
         0,
         [("pass", "paired")],
     )
+    assert (project.root / "1.cores").exists()
 
 
 def test_a_worker_that_is_no_child_of_the_wrapper_ends_with_the_controller(project, daemon):
