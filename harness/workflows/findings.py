@@ -166,11 +166,13 @@ class FindingJudge:
         )
         history = History.of(request, folder, Path(request.recorded or folder))
         names = {stack.name, *(old.name for old in recorded)}
-        query = Query(stack.backend, stack.hardware, before=utc(self.journal.state.started))
+        started = utc(self.journal.state.started)  # in whole seconds, which two runs may share
         runs = (
             files
-            for past in history.find(query)
-            if past.head.stack.name in names
+            for past in history.find(Query(stack.backend, stack.hardware))
+            if utc(past.head.started) <= started
+            and past.folder.resolve() != folder.resolve()
+            and past.head.stack.name in names
             and not past.head.outside_changes
             and not any(driver_changes(old, past.head.stack) for old in recorded)
             and (files := list(past.folder.glob(pattern)))
