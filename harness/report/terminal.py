@@ -124,7 +124,7 @@ def performance(run: Run) -> Iterator[str]:
         yield f"  {proved}"
     for benchmark in run.benchmarks:
         if benchmark.reason or benchmark.verdict == "regression":
-            why = benchmark.reason or f"{change(benchmark.ratio)} in run time"
+            why = benchmark.reason or f"{change(benchmark.ratio)} in {benchmark.quantity}"
             yield f"  {benchmark.verdict.upper()} {benchmark.id}: {why}"
             yield from (f"    {line}" for line in facts.factors(benchmark))
         if benchmark.verdict == "regression":

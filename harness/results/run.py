@@ -214,6 +214,8 @@ class Benchmark:
     unit: str = ""
     method: Literal["", "stored", "paired"] = ""
     """Which kind of comparison gave its verdict."""
+    quantity: Literal["run time", "compile time"] = "run time"
+    """What its seconds are."""
     more_seconds: float | None = None
     """How much more measuring would settle an inconclusive verdict."""
     costs: list[Cost] = field(default_factory=list)

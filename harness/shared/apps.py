@@ -54,6 +54,10 @@ def is_ungated(benchmark: str) -> bool:
     return benchmark.startswith(PREFIX) and benchmark.partition("::")[2] in UNGATED_PHASES
 
 
+def is_compile_phase(benchmark: str) -> bool:
+    return benchmark.startswith(PREFIX) and benchmark.endswith("::compile")
+
+
 def is_output(name: str, patterns: Sequence[str]) -> bool:
     """Whether a file that it wrote is to be compared. Hidden ones are caches and settings."""
     if patterns:

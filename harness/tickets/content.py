@@ -169,13 +169,13 @@ def _listing(lines: list[str]) -> Block:
 
 def _slowdown(benchmark: Benchmark) -> str:
     shown, cost = figures(benchmark), benchmark.deciding_cost
-    what = cost.name if cost else "run time"
+    what = cost.name if cost else benchmark.quantity
     said = (
         f"{what} {change(shown.ratio)} ({interval(shown.low, shown.high)}), "
         f"where {shown.threshold * 100:g}% is allowed"
     )
     if cost:
-        return f"{benchmark.id}\n  {said}\n  run time {change(benchmark.ratio)}"
+        return f"{benchmark.id}\n  {said}\n  {benchmark.quantity} {change(benchmark.ratio)}"
     said += f": from {duration(benchmark.reference_seconds)} to {duration(benchmark.seconds)}"
     lines = filter(None, (benchmark.id, said, benchmark.reason, *factors(benchmark)))
     return "\n  ".join(lines)

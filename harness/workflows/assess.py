@@ -21,7 +21,7 @@ from harness.history.lost_tests import unaccepted
 from harness.history.store import ANY_PURPOSE, History, PastRun, Query, earlier_than
 from harness.results.changes import driver_changes, stack_changes
 from harness.results.run import FAILING, Run
-from harness.shared import captures
+from harness.shared import apps, captures
 from harness.shared.ids import Scopes
 from harness.util.files import shown
 from harness.util.formatting import count
@@ -131,6 +131,8 @@ def _gated(unassessed: Unassessed, config: Config, gate: Gate) -> Run:
     benchmarks, (verdicts, tier) = [], gate.judge_all(evidence)
     for found in run.benchmarks:
         judged = verdicts.get(found.id) or gate.missing(found.id, found.reason)
+        if run.request.compile_for or apps.is_compile_phase(found.id):
+            judged = replace(judged, quantity="compile time")
         benchmarks.append(
             replace(judged, suite=found.suite, node=found.node, reproduce=found.reproduce)
         )

@@ -106,6 +106,7 @@ def test_an_upgrade_compares_results_and_times_what_processor_time_hides(lab):
     timings = {b.id: b.verdict for b in done.run.benchmarks}
     assert list(timings) == [f"apps/fit::{p}" for p in ("import", "compile", "execution", "total")]
     assert timings["apps/fit::execution"] == "regression"
+    assert [b.id for b in done.run.benchmarks if b.quantity != "run time"] == ["apps/fit::compile"]
     assert (lab.root.parent / "checkpoint").read_text() == "real"
     assert {*lab.root.rglob("*")} == before
 

@@ -62,7 +62,7 @@ def _what_regressed(benchmark: Benchmark) -> tuple[str, str, float, float]:
     """The figure that regressed: its name, its field in a Pair, its ratio and its threshold."""
     if cost := benchmark.deciding_cost:
         return cost.name, _COSTS[cost.name], cost.ratio, cost.threshold
-    return "run time", "seconds", benchmark.ratio or 1.0, benchmark.threshold
+    return benchmark.quantity, "seconds", benchmark.ratio or 1.0, benchmark.threshold
 
 
 def _against_good_stack(inquiry: Inquiry, alone: Slowdown) -> Slowdown:
