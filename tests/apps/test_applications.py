@@ -213,3 +213,17 @@ def test_a_script_with_no_tests_is_not_run_as_one(project):
     assert done.code == 2
     assert '--app "train.py"' in done.err
     assert not (project.root / "left").exists()
+
+
+def test_a_write_that_the_mirror_refuses_is_no_failure_of_the_stack(project):
+    project.fork_workers = False
+    refusing = """
+        from harness.worker.apps import kernel
+        def refuse(): raise OSError("forbidden here")
+        kernel.unshare_mounts = refuse
+    """
+    project.write("../site/sitecustomize.py", refusing)
+    project.write("train.py", f"open('{project.root.parent}/checkpoint', 'w')")
+    done = project.run("apps/train::results", "--app=train.py")
+    assert (done.code, done.outcomes) == (3, {"results": "not-run"}), done.out
+    assert "no mount namespace (forbidden here)" in done.cases["results"].message

@@ -27,7 +27,18 @@ if way in ("mirror", "neither"):
     kernel.unshare_mounts = refuse
 if way == "neither":
     kernel.allow_writes_only_in = refuse
-access = sandbox.Access(top / "home", [], [top / "home/run"], [])
+hidden = [top / "home/run"]
+if way == "busy":  # a file and a run go after the view is laid out, beside somebody's mount
+    (top / "passing").touch(), (top / "pruned").mkdir(), hidden.append(top / "pruned")
+    mounts, unshare = kernel.mount_points(), kernel.unshare_mounts
+    kernel.mount_points = lambda: [*mounts, top / "mounted"]
+
+    def remove_and_unshare():
+        (top / "passing").unlink(), (top / "pruned").rmdir()
+        return unshare()
+
+    kernel.unshare_mounts = remove_and_unshare
+access = sandbox.Access(top / "home", [], hidden, [])
 box = sandbox.Sandbox(access, top / "scratch")
 os.waitpid(box.start(["/bin/sh", "-c", sys.argv[3]], {"PATH": os.defpath}, 1), 0)
 for path, file in box.written():
@@ -68,7 +79,7 @@ def run_in(way):
     return done
 
 
-@pytest.mark.parametrize("way", ["overlays", "unprivileged", "mirror"])
+@pytest.mark.parametrize("way", ["overlays", "unprivileged", "busy", "mirror"])
 def test_it_reads_as_at_home_and_its_writes_land_elsewhere(way):
     done = run_in(way)
     lines = done.stdout.splitlines()

@@ -28,10 +28,6 @@ _SHELL = ("/bin/bash", "-e", "-o", "pipefail", "-c")
 """No command's failure may be hidden by the one after it."""
 _CRASHES = {signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
 _TRACEBACK = re.compile(r'^  File ".*", line \d+.*\n(?: .*\n)*', re.M)
-_MIRROR_ADVICE = (
-    "This machine has no user namespaces, so an application may write only by relative paths. "
-    "Enable them, or have it write under its own folder."
-)
 
 
 @dataclass(frozen=True)
@@ -81,8 +77,8 @@ def run_application(
     errors = _tail(Path("/proc/self/fd/2"), offset)
     os.write(2, _tail(observed / PRINTED, 0).encode())
     ended = _ending(code, app, errors, processes)
-    if sandbox.mirrored and "Permission denied" in ended.message:
-        ended = replace(ended, message=f"{ended.message}\n{_MIRROR_ADVICE}")
+    if advice := sandbox.advice_on(ended.message):  # no fault of the stack's
+        ended = Ended("not-run", f"{ended.message}\n{advice}")
     return replace(ended, duration=duration, seconds=seconds, processes=processes)
 
 

@@ -23,7 +23,8 @@ _WRITES = {1: 0x1FF2, 2: 0x3FF2, 3: 0x7FF2}
 
 def _check(name: str, result: int) -> int:
     if result < 0:
-        raise OSError(f"{name}: {os.strerror(ctypes.get_errno())}")
+        number = ctypes.get_errno()
+        raise OSError(number, f"{name}: {os.strerror(number)}")
     return result
 
 

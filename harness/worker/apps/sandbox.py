@@ -51,6 +51,8 @@ class Sandbox:
     folder: Path
     """For scratch, if its file system will do."""
     mirrored: bool = False
+    _errors: list[str] = field(default_factory=list)
+    """The kernel's error for each way of starting the command that failed."""
     _scratch: Path = field(init=False)
     _copies: dict[Path, int] = field(default_factory=dict)
     """When each file was last changed that was put into the scratch folder beforehand."""
@@ -60,7 +62,6 @@ class Sandbox:
         # The top layer of an overlay cannot be on NFS or Lustre, nor on another overlay.
         homes = [self.folder, Path(tempfile.gettempdir()), Path("/dev/shm")]
         ways = [*((home, self._overlays) for home in homes), (self.folder, self._mirror)]
-        reasons = []
         for home, prepare in ways:
             try:
                 self._scratch = Path(tempfile.mkdtemp(dir=home, prefix="sandbox-")).resolve()
@@ -70,12 +71,12 @@ class Sandbox:
                 own = {"TMPDIR": str(here / ".tmp"), "PWD": str(_under(here, self.access.cwd))}
                 return kernel.spawn(command, {**env, **own}, stdout, enter)
             except OSError as error:
-                reasons.append(str(error))
+                self._errors.append(str(error))
                 self.close()
         raise SandboxError(
             "It was not run, since this machine cannot protect your files from it "
-            f"({reasons[0]}; {reasons[-1]}). That takes user namespaces or Landlock, in Linux "
-            "5.13 or newer."
+            f"({self._errors[0]}; {self._errors[-1]}). That takes user namespaces or Landlock, "
+            "in Linux 5.13 or newer."
         )
 
     def written(self) -> Iterator[tuple[Path, Path]]:
@@ -85,6 +86,18 @@ class Sandbox:
                 status = file.lstat()
                 if stat.S_ISREG(status.st_mode) and self._copies.get(file) != status.st_mtime_ns:
                     yield "/" / file.relative_to(self._upper), file
+
+    def advice_on(self, error: str) -> str:
+        """What to do if the command's error is a write that the sandbox refused; else nothing."""
+        if self.mirrored and "Permission denied" in error:
+            return (
+                "It could write only by relative paths, since this machine gave it no mount "
+                f"namespace ({self._errors[0]}). Enable user namespaces, or have it write under "
+                "its own folder."
+            )
+        if "Read-only file system" in error:
+            return "The sandbox has no copy of that file or folder. Have it write somewhere else."
+        return ""
 
     def outside(self, path: str) -> str:
         """The real path of a file that the command knew by this one."""
@@ -114,17 +127,20 @@ class Sandbox:
         def enter() -> None:
             unprivileged = kernel.unshare_mounts()
             kernel.bind(self._upper, root)
+            # Other processes may have removed a file or a run since the view was laid out.
             for number, path in enumerate(pieces):
-                if path in in_place:
-                    kernel.bind(path, _under(root, path), read_only=path in _SOCKETS)
-                elif path.is_dir():
-                    self._cover(path, root, self._scratch / f"work-{number}", unprivileged)
-                else:
-                    kernel.bind(path, _under(root, path), read_only=True)
+                with contextlib.suppress(FileNotFoundError):
+                    if path in in_place:
+                        kernel.bind(path, _under(root, path), read_only=path in _SOCKETS)
+                    elif path.is_dir():
+                        self._cover(path, root, self._scratch / f"work-{number}", unprivileged)
+                    else:
+                        kernel.bind(path, _under(root, path), read_only=True)
             for path in set(in_place) - set(pieces):
                 kernel.bind(path, _under(root, path), read_only=True)
             for path in access.hidden:
-                kernel.mount_empty(_under(root, path))
+                with contextlib.suppress(FileNotFoundError):
+                    kernel.mount_empty(_under(root, path))
             for path in [*access.needed, *access.shared]:
                 if path in access.shared or any(map(path.is_relative_to, access.hidden)):
                     _under(root, path).mkdir(parents=True, exist_ok=True)
@@ -140,7 +156,7 @@ class Sandbox:
         place = _under(self._upper, path)
         if path.is_symlink():
             place.symlink_to(path.readlink())
-        elif path.is_file() and path.is_relative_to(self.access.cwd) and _is_small(path):
+        elif _is_small(path) and os.access(path, os.R_OK | os.W_OK):
             self._copy(path)
         elif not path.is_dir():
             place.touch()
