@@ -2,7 +2,7 @@
 
     python -m benchmarks.generated [--together N] [--seed N] PYTHON...
 
-Each PYTHON is the interpreter of an environment with one release. Runs are kept in
+Each PYTHON is the interpreter of an environment with one release. Runs go to
 reports/generated/, and one that is there already is only read again.
 """
 
@@ -27,7 +27,7 @@ def _run(python: str, out: Path, seed: int) -> Path:
     version = subprocess.check_output([python, "-c", _VERSION], text=True).strip()
     project = out / f"{version}-seed-{seed}"
     if not (project / "run" / "results.json").is_file() or load_run(project / "run").stopped:
-        shutil.rmtree(project, ignore_errors=True)  # no kept seed may give it a head start
+        shutil.rmtree(project, ignore_errors=True)  # no saved finding may give it a head start
         project.mkdir(parents=True)
         (project / "harness.toml").write_text(f"[stacks.default]\npython = {json.dumps(python)}\n")
         command = [*HARNESS, "run", "generated", "--seed", seed, "--out", "run"]

@@ -2,7 +2,7 @@
 
     python -m benchmarks.grouping [--config FILE] [SCENARIO...]
 
-Runs are kept in reports/grouping/, and one that is there already is only grouped again.
+Runs go to reports/grouping/, and one that is there already is only grouped again.
 This module is also the pytest plugin that plants the faults.
 """
 

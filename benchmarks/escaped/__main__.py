@@ -2,7 +2,7 @@
 
 On a release that has each fault, it runs `ops` or `features`, and if they miss it, the searches of
 `generated`. The faults' own scripts are left out. A failure counts if it fits the fault's pattern,
-and passes on a release without the fault. It needs a package index. Runs are kept in
+and passes on a release without the fault. It needs a package index. Runs go to
 reports/escaped/, and one that is there already is only read again.
 """
 
@@ -50,7 +50,7 @@ def run(name: str, stacks: dict[str, str], arguments: list[str], seconds: float)
     """The folder of a run of the harness, in a new project that has these releases as stacks."""
     project = WORK / name
     if not (project / "run" / "results.json").is_file() or load_run(project / "run").stopped:
-        shutil.rmtree(project, ignore_errors=True)  # no kept seed may give it a head start
+        shutil.rmtree(project, ignore_errors=True)  # no saved finding may give it a head start
         project.mkdir(parents=True)
         lines = (f"stacks.{s}.python = {json.dumps(python_with(v))}\n" for s, v in stacks.items())
         (project / "harness.toml").write_text("".join(lines) + "explain.automatic = false\n")

@@ -16,6 +16,7 @@ from harness.gate.evidence import Evidence
 from harness.gate.past import EarlierSittings, side_of
 from harness.gate.rules import Gate
 from harness.gate.statistics import LOOKS
+from harness.results.records import Measure
 from harness.results.run import Pair, Sample
 
 START = datetime(2026, 1, 1, tzinfo=timezone.utc)
@@ -79,13 +80,13 @@ def sign_off(site: Site, first: float, others: float, rng: random.Random) -> tup
         while measure := gate.next_measure(name, found, len(names)):
             have = found.count(measure)
             for _ in range(next(look for look in LOOKS if look > have) - have):
-                if measure == "kept-sample":
+                if measure == Measure.OUTSIDE_THE_STACK:
                     found.kept_samples.append(day.sample(number, factor))
                 else:
                     found.pairs[measure].append(day.pair(number, factor))
     benchmarks, tier = gate.judge_all(evidence)
     verdicts = {found.verdict for found in (*benchmarks.values(), tier) if found}
-    pairs = sum(found.count("kept-pair") for found in evidence.values()) / len(names)
+    pairs = sum(found.count(Measure.STACK_AND_SOURCE) for found in evidence.values()) / len(names)
     if "regression" in verdicts:
         return "reject", pairs
     return "undecided" if "inconclusive" in verdicts else "accept", pairs

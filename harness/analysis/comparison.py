@@ -13,6 +13,7 @@ from harness.gate.estimator import interval_between
 from harness.gate.past import one_sitting
 from harness.gate.rules import Gate
 from harness.gate.statistics import LOOKS, result_of, typical
+from harness.results.records import Measure
 from harness.results.run import FAILING, Benchmark, Verdict
 from harness.shared.fingerprint import Fingerprint
 from harness.util.formatting import count
@@ -143,7 +144,9 @@ def _benchmark(
         return found
     if gated_count and (before[0].method, old.cores) == (after[0].method, new.cores):
         past = one_sitting(before, old.weights)
-        judged = Limits(gate.settings, found.threshold, gated_count).stored("sample", past, after)
+        judged = Limits(gate.settings, found.threshold, gated_count).stored(
+            Measure.STORED_TIMINGS, past, after
+        )
         assert judged.result
         result, found = judged.result, replace(found, costs=judged.costs)
     else:

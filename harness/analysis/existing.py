@@ -15,7 +15,7 @@ def is_compared(case_id: str, request: Request, searches: Searches) -> bool:
     Not in an upgrade, whose old stack runs them all anyway. Nor if a target names the case, since
     the command that reproduces a finding must fail.
     """
-    if request.role == "old" or (request.role and request.against) or request.recording:
+    if request.purpose == "old stack" or request.is_live_upgrade or request.recording:
         return False
     test = case_id.rpartition("::")[2]
     named = any(target.endswith(f"::{test}") for target in request.targets)

@@ -19,10 +19,11 @@ from harness.kept.location import store_of
 from harness.kept.store import files_under
 from harness.programs.watching import Watch
 from harness.results import records
-from harness.results.run import Run
+from harness.results.records import Measure
+from harness.results.run import Request, Run
 from harness.runner.forking import ForkServers
 from harness.runner.journal import Journal
-from harness.runner.measuring import Quota, timed_benchmarks
+from harness.runner.measuring import timed_benchmarks
 from harness.runner.outcomes import case_status
 from harness.runner.references import References
 from harness.runner.replays import CaseRunner
@@ -51,24 +52,16 @@ _NO_ORACLE = (
 )
 
 
-@dataclass(frozen=True)
-class Oracles:
-    """Where the outputs to compare with may come from."""
-
-    config: Config
-    references: References
-    baseline: Baseline | None
-    old: Run | None
-    """The run of an upgrade's old stack."""
-
-
 @dataclass
 class OutputChecks:
     """Call `begin`, and the two `check` methods once the cases that they are about have run."""
 
     candidate: WorkerContext
-    oracles: Oracles
-    quota: Quota | None
+    config: Config
+    references: References
+    baseline: Baseline | None
+    old: Run | None
+    """The run of an upgrade's old stack."""
     journal: Journal
     servers: ForkServers
     show: Callable[..., None]
@@ -83,8 +76,8 @@ class OutputChecks:
         context = self.candidate
         suites = dict(context.suites)
         for suite in self._applications:
-            case, reference = apps.case_id(suite.name), self.oracles.references.against
-            only_phases = set(suite.scopes) <= set(_phases(suite)) and not self._is_recording
+            case, reference = apps.case_id(suite.name), self.references.against
+            only_phases = set(suite.scopes) <= set(_phases(suite)) and not self._request.recording
             first: list[tuple[str, CaseKind]] = [(case, "exclusive")]
             if only_phases or self._is_left_out(case):
                 first = [(name, "benchmark") for name in suite.scopes if only_phases]
@@ -103,13 +96,13 @@ class OutputChecks:
     def check_applications(self) -> None:
         """Compare the results of each that has run to its end, and list its benchmarks."""
         state, context = self.journal.state, self.candidate
-        for suite in self._applications if context.request.role != "old" else ():
+        for suite in self._applications if context.request.purpose != "old stack" else ():
             case = state.cases.get(apps.case_id(suite.name))
             if case is None or case.id in state.comparisons:
                 continue
             if case_status(case, state, context.known).outcome not in ("passed", "flaky"):
                 continue
-            oracle = self._oracle(case.id, suite) if not self.quota else None
+            oracle = self._oracle(case.id, suite) if not self._request.has_quota else None
             if case.id not in self._errors:
                 names = [name for name in self._benchmarks(suite, oracle) if suite.covers(name)]
                 self.journal.add(records.CasesFound(suite.name, [(n, "benchmark") for n in names]))
@@ -137,7 +130,7 @@ class OutputChecks:
             if old and digests == {old.digest}:
                 same = ComparedOutputs(old.name, [Output("result", "identical", 0.0)])
                 self.journal.add(records.OutputsCompared(name, same))
-            elif (old or self._is_recording) and self._observe(name, suite, context, "new"):
+            elif (old or self._request.recording) and self._observe(name, suite, context, "new"):
                 ran = older is None or self._observe(name, suite, older, "old")
                 oracle = self._oracle(name, suite, older) if old and ran else None
                 self._conclude(name, suite, oracle, min(digests))
@@ -147,12 +140,12 @@ class OutputChecks:
         return [suite for suite in self.candidate.suites.values() if suite.app]
 
     @property
-    def _is_recording(self) -> bool:
-        return bool(self.quota and self.quota.keep)
+    def _request(self) -> Request:
+        return self.candidate.request
 
     def _is_left_out(self, case: str) -> bool:
         file = self.journal.folder / LEFT_OUT
-        return self.candidate.request.role == "old" and case in json.loads(file.read_text())
+        return self._request.purpose == "old stack" and case in json.loads(file.read_text())
 
     def _runner(self, case: str, suite: Suite, context: WorkerContext) -> CaseRunner:
         side = "new" if context.stack is self.candidate.stack else "old"
@@ -175,25 +168,26 @@ class OutputChecks:
 
     def _expected(self, case: str, suite: Suite) -> ExpectedResults | None:
         """The baseline's record of a case, if it is of the same work."""
-        baseline = self.oracles.baseline
-        if not (expected := baseline and baseline.results_of(case)):
+        if not (expected := self.baseline and self.baseline.results_of(case)):
             return None
         if suite.app:
             return expected if expected.command == suite.app.command else None
         edited = self.journal.state.evidence[case].edited
-        return None if edited or expected.seed != self.candidate.request.seed else expected
+        return None if edited or expected.seed != self._request.seed else expected
 
     def _old_side(self, name: str, suite: Suite) -> tuple["_Returned | None", WorkerContext | None]:
         """What a benchmark returned before; and unless that is a record, the stack that did."""
-        references, evidence = self.oracles.references, self.journal.state.evidence[name]
+        references, evidence = self.references, self.journal.state.evidence[name]
         if expected := self._expected(name, suite):
             return _Returned("the baseline", expected.returned), None
-        kept = evidence.returned.get("stack-pair" if evidence.edited else "kept-pair")
+        kept = evidence.returned.get(
+            Measure.STACK_ALONE if evidence.edited else Measure.STACK_AND_SOURCE
+        )
         for digest, reference in (
-            (evidence.returned.get("pair"), references.against),
+            (evidence.returned.get(Measure.REFERENCE_STACK), references.against),
             (kept, references.todays_source.get(name)),
         ):
-            if digest and reference and not self.quota:
+            if digest and reference and not self._request.has_quota:
                 return _Returned(_name_of(reference.context), digest), reference.context
         return None, None
 
@@ -203,14 +197,14 @@ class OutputChecks:
         from harness.apps.observation import Observation
         from harness.apps.oracle import oracle_in
 
-        request, reference = self.candidate.request, self.oracles.references.against
+        request, reference = self.candidate.request, self.references.against
         if expected := self._expected(case, suite):
-            return baseline_oracle(expected, self.oracles.config, read_only=request.pull_request)
+            return baseline_oracle(expected, self.config, read_only=request.pull_request)
         live = live or (reference.context if reference else None)
         if live and case not in self._errors:
             folder = outputs_folder(self.journal.folder, case) / "old"
             return oracle_in(folder, _name_of(live), self._runner(case, suite, live))
-        old, earlier = self.oracles.old, outputs_folder(Path(request.recorded), case) / "new"
+        old, earlier = self.old, outputs_folder(Path(request.recorded), case) / "new"
         same = old and old.request.apps.get(suite.name) == request.apps.get(suite.name)
         if request.recorded and old and same and Observation(earlier).is_complete:
             return oracle_in(earlier, f"run {old.id}")
@@ -223,7 +217,7 @@ class OutputChecks:
         from harness.apps.observation import Observation
 
         assert suite.app
-        compiling = self.candidate.request.compile_for
+        compiling = self._request.compile_for
         whole = _phases(suite) if suite.app.timing == "whole" and not compiling else []
         if whole and self.candidate.fingerprint.on_cpu:
             return whole
@@ -252,15 +246,15 @@ class OutputChecks:
         found, new = ComparedOutputs(), Observation(folder / "new")
         for process in new.processes if app else ():
             self.journal.add(records.AppCompiled(process.primitives))
-        if self.candidate.request.compile_for:
+        if self._request.compile_for:
             pass  # nothing ran on the card, so no value is checked
-        elif self._is_recording:
-            self._keep(case, suite, runner, returned)
+        elif self._request.recording:
+            self._record(case, suite, runner, returned)
         elif oracle:
             rule = Rule(rtol=app.rtol, atol=app.atol) if app else Rule()
             found = compare(suite.name if app else "the benchmark", oracle, new, runner, rule)
             found = self._with_edits(found, self._expected(case, suite), suite)
-        elif not self.quota:
+        elif not self._request.has_quota:
             found = ComparedOutputs(doubt=self._errors.get(case, _NO_ORACLE))
         for pattern in app.outputs if app and found.oracle and not found.change else ():
             if not any(apps.matches_output(name, pattern) for name in new.files):
@@ -285,7 +279,7 @@ class OutputChecks:
                 return replace(found, change=f"{found.change}\n{edit}")
         return found
 
-    def _keep(self, case: str, suite: Suite, runner: CaseRunner, returned: str) -> None:
+    def _record(self, case: str, suite: Suite, runner: CaseRunner, returned: str) -> None:
         """Measure all that a later comparison could ask of this stack, and store it."""
         from harness.apps.by_programs import measure_programs
         from harness.apps.oracle import oracle_in
@@ -296,12 +290,12 @@ class OutputChecks:
             pass
         if suite.app or oracle.has_sensitive_outputs:
             measure_programs(oracle)
-        if not self.candidate.request.pull_request:
+        if not self._request.pull_request:
             try:
-                tree = store_of(self.oracles.config).put(dict(files_under(folder)))
+                tree = store_of(self.config).put(dict(files_under(folder)))
             except UnavailableError as error:
                 self.journal.add(
-                    records.Note(f"The large outputs of {case} were not kept: {error}")
+                    records.Note(f"The large outputs of {case} were not stored: {error}")
                 )
         sources = {
             str(Path(file).relative_to(suite.root)): digest
@@ -311,7 +305,7 @@ class OutputChecks:
         expected = replace(
             oracle.summary(tree),
             command=suite.app.command if suite.app else "",
-            seed=self.candidate.request.seed,
+            seed=self._request.seed,
             returned=returned,
             sources=sources,
         )

@@ -14,7 +14,7 @@ from harness.jenkins import agent
 from harness.jenkins.earlier_runs import find_base
 from harness.jenkins.pipeline import BuildRun, plan_build, review_branch
 from harness.jenkins.wheels import save_wheels, target_commit, wheels_of_commit
-from harness.results.folder import JOURNAL, RESULTS
+from harness.results.folder import JOURNAL, RESULTS, SEARCH_STATE
 from harness.runner.journal import read_state
 from harness.util.errors import HarnessError, InputError
 
@@ -65,7 +65,7 @@ class _Steps:
         if entry.change_id:
             agent.require_isolation(config)
             shutil.rmtree(entry.series(config), ignore_errors=True)
-        os.environ["HARNESS_KEPT"] = str(entry.series(config) / "kept")
+        os.environ["HARNESS_KEPT"] = str(entry.series(config) / SEARCH_STATE)
         # A cluster's jobs have their nodes to themselves.
         lock = config.jenkins.lock / entry.label if entry.site else config.jenkins.lock
         with agent.alone_on_the_machine(lock):

@@ -222,7 +222,7 @@ def request_of(
     card = given("compile_for") or ""
     if card and arguments.backend not in (None, "auto", "cuda", "cpu"):
         raise InputError("--compile-for is for NVIDIA's cards. Leave --backend out.")
-    kept = os.environ.get("HARNESS_KEPT", "").strip()
+    search_state = os.environ.get("HARNESS_KEPT", "").strip()
     targets, apps = _with_apps(targets, given("apps") or [], config)
     return Request(
         targets=targets,
@@ -239,7 +239,7 @@ def request_of(
         size=arguments.size or "",
         seed=arguments.seed or 0,
         draw=random.randint(1, MAX_SEED),
-        kept=str(Path(kept).absolute()) if kept else "",
+        search_state=str(Path(search_state).absolute()) if search_state else "",
         install=[str(wheel) for wheel in find_wheels(given("install") or [])],
         commit=(given("commit") or "").strip(),
         config=str(config.file or ""),

@@ -29,7 +29,7 @@ _RECORD_AGAIN = "record the baseline again"
 
 def first_measure(evidence: Evidence) -> Measure:
     """The pair that compares a benchmark with its kept stack."""
-    return "stack-pair" if evidence.bundled_edit else "kept-pair"
+    return Measure.STACK_ALONE if evidence.bundled_edit else Measure.STACK_AND_SOURCE
 
 
 def judge_kept(
@@ -41,7 +41,7 @@ def judge_kept(
     """
     edited, measure = evidence.edited, first_measure(evidence)
     main = limits.paired(measure, evidence.pairs.get(measure, []))
-    if measure == "stack-pair":
+    if measure == Measure.STACK_ALONE:
         why = f"{edited} has changed with the harness; {_RECORD_AGAIN}"
         yield main if main.verdict == "regression" else main.because(why, "inconclusive")
     elif edited:
@@ -50,7 +50,7 @@ def judge_kept(
         yield main
     in_doubt = evidence.outside_changes or evidence.kept_samples
     if main.result and (in_doubt or _looks_slower(recorded, evidence, limits)):
-        past = best() if measure == "kept-pair" else recorded
+        past = best() if measure == Measure.STACK_AND_SOURCE else recorded
         yield replace(_machine(main.result, recorded, past, evidence, limits), of_machine=True)
 
 
@@ -58,13 +58,13 @@ def _with_edited_source(
     whole: Judgement, file: str, evidence: Evidence, limits: Limits
 ) -> Iterator[Judgement]:
     """Also pair today's source on both stacks: a lighter benchmark must not hide a slower stack."""
-    if not evidence.can_measure("stack-pair"):
-        why = evidence.untimed["stack-pair"][-1][1]
+    if not evidence.can_measure(Measure.STACK_ALONE):
+        why = evidence.untimed[Measure.STACK_ALONE][-1][1]
         hidden = f"{file} has changed, and no longer runs on the kept stack ({why}), so it could "
         hidden += f"hide a slower stack; {_RECORD_AGAIN}"
         yield whole.because(hidden, "inconclusive") if whole.passes else whole
         return
-    stack = limits.paired("stack-pair", evidence.pairs.get("stack-pair", []))
+    stack = limits.paired(Measure.STACK_ALONE, evidence.pairs.get(Measure.STACK_ALONE, []))
     if whole.result and stack.result:
         factors = (
             f"{file} has changed: {change(whole.result.ratio / stack.result.ratio)} from the "
@@ -73,7 +73,7 @@ def _with_edited_source(
         whole, stack = whole.because(factors), stack.because(factors)
     # Once the whole has regressed, the stack's factor only apportions it.
     yield whole
-    enough = whole.verdict == "regression" and evidence.count("stack-pair") >= LOOKS[0]
+    enough = whole.verdict == "regression" and evidence.count(Measure.STACK_ALONE) >= LOOKS[0]
     yield replace(stack, wants_more=False) if enough else stack
 
 
@@ -90,14 +90,16 @@ def _machine(
     pairs are compared with it, and the samples only show the machine's state and the costs.
     """
     changes, samples = list(evidence.outside_changes), evidence.kept_samples
-    found = limits.stored("kept-sample", recorded, samples)
-    if not evidence.can_measure("kept-sample"):
+    found = limits.stored(Measure.OUTSIDE_THE_STACK, recorded, samples)
+    if not evidence.can_measure(Measure.OUTSIDE_THE_STACK):
         found = replace(found, wants_more=False)
-    pairs = evidence.pairs.get("kept-pair", [])
+    pairs = evidence.pairs.get(Measure.STACK_AND_SOURCE, [])
     by_pairs = past.paired and len(samples) >= LOOKS[0] and not found.costs
     if by_pairs and pairs[0].cores == past.samples[0].cores:
         samples = side_of(pairs, kept=True)
-        found = _unless_busy(limits.stored("kept-pair", past, samples), recorded, evidence, limits)
+        found = _unless_busy(
+            limits.stored(Measure.STACK_AND_SOURCE, past, samples), recorded, evidence, limits
+        )
     if found.verdict == "regression":
         return _proven_twice(found, samples, evidence, limits)
     if not changes:
@@ -110,9 +112,9 @@ def _machine(
     unbounded = f"{outside}, and the stored timings do not bound its effect"
     if found.result is None or not paired.passes:
         return found if found.passes else found.because(unbounded)
-    if found.measure == "kept-pair" and not past.peers:
+    if found.measure == Measure.STACK_AND_SOURCE and not past.peers:
         # The two factors share the kept stack's processes, which cancel in their product.
-        total = limits.stored("kept-pair", past, side_of(pairs, kept=False))
+        total = limits.stored(Measure.STACK_AND_SOURCE, past, side_of(pairs, kept=False))
         total = _unless_busy(total, recorded, evidence, limits)
     else:
         both = _product(paired, found.result)
@@ -137,7 +139,7 @@ def _unless_busy(
         return found
     limit = math.log1p(limits.threshold)
     result = unless_machine_slower(found.result, recorded.samples, evidence.kept_samples, limit)
-    more = found.wants_more and evidence.count("kept-pair") < LOOKS[5]
+    more = found.wants_more and evidence.count(Measure.STACK_AND_SOURCE) < LOOKS[5]
     return replace(found, result=result, total=result, wants_more=more)
 
 
@@ -148,7 +150,7 @@ def wants_screen(recorded: StoredTimings, evidence: Evidence, threshold: float) 
     first pairs take one each, until one of them is within the threshold of the stored timings.
     """
     slow = all(change > math.log1p(threshold) for change in _screened(recorded, evidence))
-    return bool(recorded.weights) and slow and evidence.count("kept-pair") < LOOKS[0]
+    return bool(recorded.weights) and slow and evidence.count(Measure.STACK_AND_SOURCE) < LOOKS[0]
 
 
 def _screened(recorded: StoredTimings, evidence: Evidence) -> list[float]:
@@ -161,7 +163,7 @@ def _screened(recorded: StoredTimings, evidence: Evidence) -> list[float]:
 
 def _looks_slower(recorded: StoredTimings, evidence: Evidence, limits: Limits) -> bool:
     """Whether the kept side of the pairs seems slower than its record, and so is worth sampling."""
-    pairs = evidence.pairs.get("kept-pair", [])
+    pairs = evidence.pairs.get(Measure.STACK_AND_SOURCE, [])
     if len(pairs) < LOOKS[0]:
         return False
     if screened := _screened(recorded, evidence):

@@ -94,7 +94,7 @@ class Limits:
         elif not past.paired:
             slower, _ = machine_slower(past.samples, new)
             costs = stored_costs(past.samples, new, self.settings, self.benchmarks, slower)
-        if measure == "kept-sample":  # its costs are the pair's to bound
+        if measure == Measure.OUTSIDE_THE_STACK:  # its costs are the pair's to bound
             costs = [cost for cost in costs if cost.verdict == "regression"]
         result = _worst_of(timed, costs)
         more = self.wants_more(len(new), result)
@@ -107,22 +107,22 @@ class Limits:
         then has no threading to lose.
         """
         if not pairs:
-            return Judgement("all-cores-pair", None, True)
+            return Judgement(Measure.ALL_CORES, None, True)
         bounds = time_interval(pairs, self.benchmarks)
         limit = math.log1p(max(THREADING_THRESHOLD, self.threshold))
         # A single pair is believed only if it is well within the threshold.
         if bounds.estimate <= (limit if len(pairs) >= LOOKS[0] else limit / 2):
-            return Judgement("all-cores-pair", result_of(bounds, "pass", settled=True), False)
+            return Judgement(Measure.ALL_CORES, result_of(bounds, "pass", settled=True), False)
         proven = len(pairs) >= LOOKS[0] and bounds.low > 0
         if pinned and not proven and len(pairs) >= LOOKS[0]:
             one, several = (min(p.reference_seconds for p in side) for side in (pinned, pairs))
             if one / several < 1 + THREADING_THRESHOLD:
-                return Judgement("all-cores-pair", result_of(bounds, "pass", settled=True), False)
+                return Judgement(Measure.ALL_CORES, result_of(bounds, "pass", settled=True), False)
         reason = f"on all {pairs[0].cores} cores, so it may have lost its threading"
         result = result_of(
             bounds, "regression" if proven else "inconclusive", reason, settled=proven
         )
-        return Judgement("all-cores-pair", result, self.wants_more(len(pairs), result))
+        return Judgement(Measure.ALL_CORES, result, self.wants_more(len(pairs), result))
 
 
 def _against_trimmed(result: TimingResult) -> TimingResult:

@@ -26,7 +26,7 @@ class Evidence:
     """A reference timed it in a pair where this stack did not."""
     out_of_memory: bool = False
     """Two workers do not fit its device."""
-    seconds: dict[str, float] = field(default_factory=dict)
+    seconds: dict[Measure, float] = field(default_factory=dict)
     """How long one more measurement of each kind would take."""
     timings: list[Timing] = field(default_factory=list)
     """What each of the candidate's workers sent."""
@@ -69,7 +69,10 @@ class Evidence:
         return "lacks" not in outcomes and len(outcomes) < MAX_REFERENCE_FAILURES
 
     def count(self, measure: Measure) -> int:
-        samples = {"sample": self.samples, "kept-sample": self.kept_samples}
+        samples = {
+            Measure.STORED_TIMINGS: self.samples,
+            Measure.OUTSIDE_THE_STACK: self.kept_samples,
+        }
         return len(samples[measure] if measure in samples else self.pairs.get(measure, ()))
 
     @property
@@ -79,7 +82,7 @@ class Evidence:
             len(found)
             for by_measure in (self.pairs, self.untimed)
             for measure, found in by_measure.items()
-            if measure != "kept-sample"
+            if measure != Measure.OUTSIDE_THE_STACK
         ]
         return len(self.samples) + sum(paired) + self.reference_ended_early
 

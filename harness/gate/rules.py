@@ -24,16 +24,6 @@ from harness.shared.apps import is_ungated
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.ids import matches, within
 
-FACTORS: dict[Measure, str] = {
-    "sample": "stored timings",
-    "pair": "reference stack",
-    "kept-pair": "stack and source",
-    "stack-pair": "stack alone",
-    "all-cores-pair": "all cores",
-    "kept-sample": "outside the stack",
-}
-"""What each measure is evidence about. Reports and results.json name a comparison by this."""
-
 
 @dataclass(frozen=True)
 class Gate:
@@ -77,15 +67,15 @@ class Gate:
         """The pair with its kept stack if that can run, or else with the reference, if any."""
         if self.stored(name) and evidence.kept and evidence.can_measure(first_measure(evidence)):
             return first_measure(evidence)
-        return "pair" if self.against else None
+        return Measure.REFERENCE_STACK if self.against else None
 
     def uses_kept(self, name: str, evidence: Evidence) -> bool:
-        return self.main_pair(name, evidence) not in (None, "pair")
+        return self.main_pair(name, evidence) not in (None, Measure.REFERENCE_STACK)
 
     def first_pair(self, name: str, evidence: Evidence) -> Measure | None:
         """The kind of pair that a benchmark starts with; None if it starts with a sample."""
         measure = self.main_pair(name, evidence)
-        return None if measure == "pair" and self.stored(name) else measure
+        return None if measure == Measure.REFERENCE_STACK and self.stored(name) else measure
 
     def wants_screen(self, name: str, evidence: Evidence) -> bool:
         recorded = self.recorded.get(name)
@@ -117,7 +107,10 @@ class Gate:
             why = evidence.untimed[first_measure(evidence)][-1][1]
             unused = f"its kept stack cannot run it ({why}), so it has only stored timings"
             found = replace(found, reason="; ".join(filter(None, [unused, found.reason])))
-        if (untimed := evidence.untimed.get("pair")) and found.verdict in ("new", "inconclusive"):
+        if (untimed := evidence.untimed.get(Measure.REFERENCE_STACK)) and found.verdict in (
+            "new",
+            "inconclusive",
+        ):
             outcome, why = untimed[-1]
             verdict = "inconclusive" if outcome == "failed" else found.verdict
             found = replace(
@@ -179,7 +172,7 @@ class Gate:
             seconds=typical(own) if own else None,
             samples=evidence.samples,
             weights=fit_weights(evidence.blocks),
-            pairs=evidence.pairs.get(self.main_pair(name, evidence) or "pair", []),
+            pairs=evidence.pairs.get(self.main_pair(name, evidence) or Measure.REFERENCE_STACK, []),
             kept_samples=evidence.kept_samples,
             sources=timings[0].sources if timings else {},
         )
@@ -188,10 +181,10 @@ class Gate:
         """Each comparison that counts towards its verdict. The first is the main one."""
         limits = Limits(self.settings, self.threshold(name), count, self.is_advisory(name))
         entry, main = self.stored(name), self.main_pair(name, evidence)
-        referred = evidence.pairs.get("pair", [])
+        referred = evidence.pairs.get(Measure.REFERENCE_STACK, [])
         paired = None
-        if self.against and (evidence.can_measure("pair") or referred):
-            paired = limits.paired("pair", referred)
+        if self.against and (evidence.can_measure(Measure.REFERENCE_STACK) or referred):
+            paired = limits.paired(Measure.REFERENCE_STACK, referred)
         judged = [paired] if paired else []
         if entry and self.uses_kept(name, evidence):
             kept = judge_kept(self.recorded[name], lambda: self.pasts[name], evidence, limits)
@@ -202,23 +195,28 @@ class Gate:
         if not (self.all_cores and main) or any(j.verdict == "regression" for j in judged):
             return
         pinned = evidence.count(main) >= LOOKS[0] or (entry and entry.cores)
-        if pinned and (main != "pair" or evidence.can_measure("pair")):
+        if pinned and (
+            main != Measure.REFERENCE_STACK or evidence.can_measure(Measure.REFERENCE_STACK)
+        ):
             pairs = evidence.pairs
-            yield limits.threading(pairs.get("all-cores-pair", []), pairs.get(main, []))
+            yield limits.threading(pairs.get(Measure.ALL_CORES, []), pairs.get(main, []))
 
     def _against_stored(
         self, name: str, paired: Judgement | None, evidence: Evidence, limits: Limits
     ) -> Iterator[Judgement]:
         """Samples against the stored timings. If they do not pass, a reference stack decides."""
-        stored = limits.stored("sample", self.recorded[name], evidence.samples)
+        stored = limits.stored(Measure.STORED_TIMINGS, self.recorded[name], evidence.samples)
         if evidence.bundled_edit:
             why = f"{evidence.bundled_edit} has changed with the harness; record the baseline again"
             enough = len(evidence.samples) >= LOOKS[0]
             yield replace(stored.because(why, "inconclusive"), wants_more=not enough)
         elif paired is None or stored.passes or len(evidence.samples) < LOOKS[0]:
             yield stored
-        elif evidence.count("pair") < LOOKS[0]:
-            yield replace(stored, wants_more=not evidence.can_measure("pair") and stored.wants_more)
+        elif evidence.count(Measure.REFERENCE_STACK) < LOOKS[0]:
+            yield replace(
+                stored,
+                wants_more=not evidence.can_measure(Measure.REFERENCE_STACK) and stored.wants_more,
+            )
             yield replace(paired, result=None, optional=True)
         elif paired.passes:
             yield self._unless_blind(paired, stored, name, evidence)
@@ -260,7 +258,7 @@ class Gate:
     ) -> Benchmark:
         """Give it the verdict and figures of its worst comparison, and list the others."""
         main = next(j for j in judged if j.result)
-        if main.measure != "sample":
+        if main.measure != Measure.STORED_TIMINGS:
             seconds, reference = typical_times(evidence.pairs[main.measure])
             benchmark = replace(benchmark, seconds=seconds, reference_seconds=reference)
         counted = [j for j in judged if j.result or not j.optional]
@@ -276,7 +274,7 @@ class Gate:
         result, (more, advice) = shown.result, more_time(shown, evidence, benchmark.threshold)
         return replace(
             benchmark,
-            method="stored" if main.measure == "sample" else "paired",
+            method="stored" if main.measure == Measure.STORED_TIMINGS else "paired",
             verdict=result.verdict,
             ratio=result.ratio,
             low=result.low,
@@ -314,19 +312,19 @@ def _names(pattern: str, name: str) -> bool:
 
 def _untimed(judged: Judgement, evidence: Evidence) -> str:
     why = "".join(f" ({why})" for _, why in evidence.untimed.get(judged.measure, [])[-1:])
-    return f"its comparison '{FACTORS[judged.measure]}' has no timing{why}"
+    return f"its comparison '{judged.measure.value}' has no timing{why}"
 
 
 def _factors(judged: list[Judgement], threshold: float) -> list[Cost]:
     """Each comparison's figures, unless the benchmark's own are all that there is."""
     factors = [
         Cost(
-            FACTORS["kept-sample" if j.of_machine else j.measure],
+            (Measure.OUTSIDE_THE_STACK if j.of_machine else j.measure).value,
             j.verdict,
             j.result.ratio,
             j.result.low,
             j.result.high,
-            max(threshold, THREADING_THRESHOLD) if j.measure == "all-cores-pair" else threshold,
+            max(threshold, THREADING_THRESHOLD) if j.measure == Measure.ALL_CORES else threshold,
         )
         for j in judged
         if j.result

@@ -4,9 +4,9 @@ from collections import defaultdict
 
 from harness.gate.baseline import Baseline, BaselineEntry, Sitting, node_key
 from harness.gate.past import EarlierSittings, side_of
-from harness.gate.rules import FACTORS
 from harness.history.store import ANY_PURPOSE, History, Query
 from harness.results.changes import driver_changes
+from harness.results.records import Measure
 from harness.results.run import Benchmark, Run, load_timings
 from harness.shared.fingerprint import Fingerprint
 from harness.util.times import utc
@@ -58,7 +58,7 @@ def read_sittings(
 def _timed_kept_stack(benchmark: Benchmark, run: Run, entry: BaselineEntry) -> bool:
     """Whether its pairs were with the kept stack, running the source that the baseline timed."""
     factors = {factor.name for factor in benchmark.factors}
-    with_kept = not run.against or FACTORS["kept-pair"] in factors
+    with_kept = not run.against or Measure.STACK_AND_SOURCE in factors
     same_source = all(
         entry.sources.get(file, now) == now for file, now in benchmark.sources.items()
     )

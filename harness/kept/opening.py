@@ -24,6 +24,7 @@ from harness.kept.variables import (
 from harness.results import records
 from harness.results.changes import driver_changes
 from harness.results.kept import KeptSuite
+from harness.results.records import Measure
 from harness.runner.journal import Journal
 from harness.runner.references import Reference, References
 from harness.runner.worker import WorkerContext
@@ -166,7 +167,9 @@ def open_baseline(stacks: KeptStacks, baseline: Baseline, journal: Journal) -> R
 
 def _check_resumable(name: str, entry: BaselineEntry, journal: Journal) -> None:
     state = journal.state
-    paired = state.evidence[name].count("kept-pair") or state.evidence[name].count("stack-pair")
+    paired = state.evidence[name].count(Measure.STACK_AND_SOURCE) or state.evidence[name].count(
+        Measure.STACK_ALONE
+    )
     if paired and state.recordings[name] != entry.recording:
         raise InputError(
             f"The baseline of {name} has changed since {journal.folder} began, and one run "

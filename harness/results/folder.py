@@ -23,6 +23,9 @@ TRIALS = ".trials"
 EARLIER = "earlier"
 """Copies of earlier runs' lists of the programs that passed."""
 
+SEARCH_STATE = "kept"
+"""Beside the runs: the folder in which searches save their findings and positions."""
+
 _FILE = ""
 _ANYTHING = ".*"
 _NAME = r"[^/]+"

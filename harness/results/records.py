@@ -15,20 +15,37 @@ from harness.shared.fingerprint import Fingerprint
 from harness.shared.messages import CaseKind, Outcome, Timing
 from harness.shared.outputs import ComparedOutputs, ExpectedResults
 
-FORMAT = 1
+FORMAT = 2
 TYPES: dict[str, type["Record"]] = {}
 
 StackRole = Literal["stack", "reference stack"]
-Measure = Literal["sample", "pair", "kept-pair", "stack-pair", "all-cores-pair", "kept-sample"]
-"""One way to time a benchmark once more.
 
-sample          one process of the stack under test
-pair            that and one of the reference stack, in turns
-kept-pair       that and one of the baseline's kept stack, which runs the kept source
-stack-pair      the same, with today's source on both
-all-cores-pair  its main pair again, with no pinning
-kept-sample     one process of the kept stack
-"""
+
+class Measure(str, Enum):
+    """One way to time a benchmark. Its value is the name that reports give its comparison."""
+
+    STORED_TIMINGS = "stored timings"
+    """One process of the stack under test."""
+    REFERENCE_STACK = "reference stack"
+    """A pair with the stack of `--against`."""
+    STACK_AND_SOURCE = "stack and source"
+    """A pair with the baseline's kept stack, which runs the kept source."""
+    STACK_ALONE = "stack alone"
+    """The same, with today's source on both sides."""
+    ALL_CORES = "all cores"
+    """The benchmark's main pair again, with no pinning."""
+    OUTSIDE_THE_STACK = "outside the stack"
+    """One process of the kept stack."""
+
+    @property
+    def is_pair(self) -> bool:
+        return self not in (Measure.STORED_TIMINGS, Measure.OUTSIDE_THE_STACK)
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Measure | None":
+        """Read the names in a journal of format 1."""
+        names = ["sample", "pair", "kept-pair", "stack-pair", "all-cores-pair", "kept-sample"]
+        return dict(zip(names, cls, strict=True)).get(str(value))
 
 
 class Stage(str, Enum):
@@ -179,7 +196,7 @@ class PairTimed(Record, tag="pair"):
     id: str
     pair: Pair
     reference_sources: dict[str, str] = field(default_factory=dict)
-    measure: Measure = "pair"
+    measure: Measure = Measure.REFERENCE_STACK
     screen: Sample | None = None
     reference_returned: str = ""
 
@@ -204,7 +221,7 @@ class ReferenceUntimed(Record, tag="unpaired"):
     id: str
     outcome: Literal["lacks", "failed"]
     why: str
-    measure: Measure = "pair"
+    measure: Measure = Measure.REFERENCE_STACK
 
 
 class BaselineOpened(Record, tag="baseline"):

@@ -11,7 +11,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import AliasChoices, Field
 
 from harness.results.explanation import Explanation
 from harness.results.kept import KeptStack, NotKept
@@ -33,6 +33,7 @@ Verdict = Literal["pass", "fail", "undecided"]
 TimingVerdict = Literal["pass", "improved", "regression", "inconclusive", "new", "missing"]
 
 Purpose = Literal["routine", "pull request", "experiment", "upgrade", "old stack", "recording"]
+UPGRADE_HALVES: tuple[Purpose, ...] = ("upgrade", "old stack")
 
 FAILING = frozenset({"failed", "crashed", "timeout"})
 FAILING_OR_FLAKY = FAILING | {"flaky"}
@@ -342,8 +343,8 @@ class Request:
     seed: int = 0
     draw: int = 0
     """A new random number for each run, from which the searches draw programs if `seed` is 0."""
-    kept: str = ""
-    """$HARNESS_KEPT: the folder of `WorkerContext.state`, or ''. It holds no kept stack."""
+    search_state: Annotated[str, Field(validation_alias=AliasChoices("search_state", "kept"))] = ""
+    """The folder in which searches save their findings and positions, if not the usual one."""
     strict: bool = False
     benchmarks_only: bool = False
     install: list[str] = field(default_factory=list)
@@ -352,7 +353,7 @@ class Request:
     commit: str = ""
     base: str = ""
     role: Literal["", "upgrade", "old"] = ""
-    """In an upgrade, whether this is the run of the new stack, or of the old one, `against`."""
+    """Which half of an upgrade it is. Read it as `purpose`."""
     recorded: str = ""
     """For an upgrade whose old stack cannot run: the folder of a run that it made earlier."""
     config: str = ""
@@ -377,7 +378,7 @@ class Request:
     """It times benchmarks for a baseline."""
     samples: int = 0
     pairs: int = 0
-    """If either is given, each benchmark gets so many, in place of what the gate asks for."""
+    """How many of each a benchmark gets, if it `has_quota`."""
     reason: str | None = None
     """The --reason of `baseline record`. Unless it is None, the run ends by storing a baseline."""
     max_time: float | None = None
@@ -386,6 +387,30 @@ class Request:
     """The suites whose other tests run too, in spite of `benchmarks_only`."""
     selection: list[str] = field(default_factory=list)
     """Its targets in one spelling, wherever they were typed: names, and paths from the project."""
+
+    @property
+    def purpose(self) -> Purpose:
+        """Why it is run. An experiment is a run of a stack that flags made, as `--env` does.
+
+        `upgrade` is the run of the new stack, and `old stack` the one that it is held to.
+        """
+        if self.role:
+            return "old stack" if self.role == "old" else "upgrade"
+        if self.pull_request or self.base:
+            return "pull request"
+        if self.recording:
+            return "recording"
+        return "experiment" if self.stack in self.stacks else "routine"
+
+    @property
+    def is_live_upgrade(self) -> bool:
+        """Whether it is an upgrade whose old stack can still run."""
+        return self.purpose == "upgrade" and bool(self.against)
+
+    @property
+    def has_quota(self) -> bool:
+        """Whether each benchmark gets a fixed amount of measuring, whatever the gate asks for."""
+        return bool(self.samples or self.pairs)
 
     @property
     def filters(self) -> str:
@@ -491,18 +516,8 @@ class Run:
 
     @property
     def purpose(self) -> Purpose:
-        """Why it was run. An experiment is a run of a stack that flags made, as `--env` does.
-
-        `upgrade` is the run of the new stack, and `old stack` the one that it is held to.
-        """
         request = self.request
-        if request.role:
-            return "old stack" if request.role == "old" else "upgrade"
-        if request.pull_request or self.base:
-            return "pull request"
-        if request.recording:
-            return "recording"
-        return "experiment" if request.stack in request.stacks else "routine"
+        return "pull request" if self.base and not request.role else request.purpose
 
     @property
     def series(self) -> Series:

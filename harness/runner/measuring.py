@@ -12,6 +12,7 @@ from harness.gate.rules import Gate
 from harness.gate.statistics import LOOKS
 from harness.results import records
 from harness.results.records import Measure, Stage
+from harness.results.run import Request
 from harness.runner.journal import Journal
 from harness.runner.outcomes import case_status
 from harness.runner.pairing import Pairing
@@ -22,16 +23,6 @@ from harness.runner.tasks import Task, TaskPlanner
 
 # A benchmark is given up after this many of its processes have brought no timing.
 MAX_LOST = 4
-
-
-@dataclass(frozen=True)
-class Quota:
-    """A fixed amount of measuring, in place of what the gate asks for."""
-
-    samples: int = 0
-    pairs: int = 0
-    keep: bool = False
-    """The stack is to be kept afterwards."""
 
 
 def timed_benchmarks(state: RunState, known: KnownFailures) -> dict[str, Evidence]:
@@ -52,7 +43,7 @@ class Measurer:
     pairing: Pairing
     references: References
     budget: float
-    quota: Quota | None
+    request: Request
 
     def measure_once_more(self) -> bool:
         """Give one more process, or pair, to each benchmark that needs it. False if none does."""
@@ -62,9 +53,9 @@ class Measurer:
         first = [
             (case, measure)
             for case, measure in wanted
-            if self.quota
+            if self.request.has_quota
             or state.evidence[case.id].count(measure)
-            < LOOKS[0] * (PROOFS if measure == "kept-sample" else 1)
+            < LOOKS[0] * (PROOFS if measure == Measure.OUTSIDE_THE_STACK else 1)
         ]
         for measure, reference, task in self._tasks(first or wanted):
             if not first and state.budget_spent >= state.budget(self.budget):
@@ -72,7 +63,7 @@ class Measurer:
             started = time.monotonic()
             if reference is None:
                 self.supervisor.run([task])
-            elif measure == "kept-sample":
+            elif measure == Measure.OUTSIDE_THE_STACK:
                 self.pairing.sample(task, reference)
             else:
                 self.pairing.run(task, measure, reference)
@@ -91,11 +82,18 @@ class Measurer:
             evidence = state.evidence[case.id]
             status = case_status(case, state, self.planner.known)
             if status.needs == Stage.FIRST:  # the planner has left that to the pairing
-                measure = self.gate.first_pair(case.id, evidence) or "sample"
-            elif status.outcome == "skipped" and self.gate.first_pair(case.id, evidence) == "pair":
+                measure = self.gate.first_pair(case.id, evidence) or Measure.STORED_TIMINGS
+            elif (
+                status.outcome == "skipped"
+                and self.gate.first_pair(case.id, evidence) == Measure.REFERENCE_STACK
+            ):
                 # Whether that is a loss depends on the reference, which may not have reached it.
-                answered = evidence.untimed.get("pair") or evidence.candidate_untimed
-                measure = None if answered or len(case.attempts) >= MAX_LOST else "pair"
+                answered = (
+                    evidence.untimed.get(Measure.REFERENCE_STACK) or evidence.candidate_untimed
+                )
+                measure = (
+                    None if answered or len(case.attempts) >= MAX_LOST else Measure.REFERENCE_STACK
+                )
             elif case.id in timed and len(case.attempts) - evidence.processes < MAX_LOST:
                 measure = self._next_measure(case.id, evidence, len(timed))
             if measure:
@@ -103,12 +101,14 @@ class Measurer:
         return wanted
 
     def _next_measure(self, name: str, evidence: Evidence, count: int) -> Measure | None:
-        if self.quota is None:
+        if not self.request.has_quota:
             return self.gate.next_measure(name, evidence, count)
-        if len(evidence.samples) < self.quota.samples:
-            return "sample"
-        more = evidence.count("pair") < self.quota.pairs and evidence.can_measure("pair")
-        return "pair" if more else None
+        if len(evidence.samples) < self.request.samples:
+            return Measure.STORED_TIMINGS
+        more = evidence.count(
+            Measure.REFERENCE_STACK
+        ) < self.request.pairs and evidence.can_measure(Measure.REFERENCE_STACK)
+        return Measure.REFERENCE_STACK if more else None
 
     def _tasks(
         self, wanted: list[tuple[CaseState, Measure]]
@@ -118,11 +118,11 @@ class Measurer:
         groups = defaultdict(list)
         for case, measure in wanted:
             evidence = self.journal.state.evidence[case.id]
-            main = self.gate.main_pair(case.id, evidence) or "pair"
+            main = self.gate.main_pair(case.id, evidence) or Measure.REFERENCE_STACK
             reference = self.references.of(
-                case.id, main if measure == "all-cores-pair" else measure
+                case.id, main if measure == Measure.ALL_CORES else measure
             )
-            shared = measure.endswith("pair") and not self._needs_own_pair(evidence, measure)
+            shared = measure.is_pair and not self._needs_own_pair(evidence, measure)
             # One run of an application times all its phases.
             shared |= self.planner.suites[case.suite].app is not None
             groups[shared, case.suite if shared else case.id, measure, reference].append(case)
@@ -131,7 +131,7 @@ class Measurer:
 
     def _needs_own_pair(self, evidence: Evidence, measure: Measure) -> bool:
         on_cpu = self.pairing.candidate.fingerprint.on_cpu
-        pairs = [] if measure == "all-cores-pair" else evidence.pairs.get(measure, [])
+        pairs = [] if measure == Measure.ALL_CORES else evidence.pairs.get(measure, [])
         return evidence.out_of_memory or wants_fresh_processes(
             pairs, self.gate.settings, on_cpu=on_cpu
         )

@@ -42,7 +42,7 @@ class Pairing:
     def expect(self, suite: str, reference: Reference) -> None:
         """Let the node get ready for a suite's first pair while the tests are collected."""
         task = Task(suite, [])
-        self._expect(task, reference, self._places(task, "pair", reference)[1])
+        self._expect(task, reference, self._places(task, Measure.REFERENCE_STACK, reference)[1])
 
     def benchmarks_of(self, reference: Reference, suite: Suite) -> list[str]:
         """The ids of the reference's benchmarks, to notice one that the candidate lacks."""
@@ -50,7 +50,7 @@ class Pairing:
         folder = self.journal.folder / "workers" / f"reference-{suite.name}"
         try:
             with ExitStack() as stack:
-                place = self._places(task, "pair", reference)[1][1]
+                place = self._places(task, Measure.REFERENCE_STACK, reference)[1][1]
                 place = replace(place, paired=False, interleaved=False)
                 reader = self._start_reference(folder, task, reference, place, stack)
                 self._follow(reader, lambda: reader.collected is not None)
@@ -74,10 +74,12 @@ class Pairing:
             self.supervisor.lose(lost, [])
             return
         for name in names:
-            if isinstance(found := reader.timing(name, code, "kept-sample"), Timing):
+            if isinstance(found := reader.timing(name, code, Measure.OUTSIDE_THE_STACK), Timing):
                 self.journal.add(records.KeptSampled(name, sample_of(found)))
             else:
-                ended = records.ReferenceUntimed(name, "failed", "it ended early", "kept-sample")
+                ended = records.ReferenceUntimed(
+                    name, "failed", "it ended early", Measure.OUTSIDE_THE_STACK
+                )
                 self.journal.add(found or ended)
 
     def run(self, task: Task, measure: Measure, reference: Reference) -> None:
@@ -142,7 +144,7 @@ class Pairing:
         live = not any(found.out_of_memory for found in evidence)
         live = live and not why_in_turn(self.candidate.fingerprint, reference.context.fingerprint)
         thresholds = {name: self.gate.threshold(name) for name in task.tests or []}
-        cores = 0 if measure == "all-cores-pair" else self.gate.settings.cores
+        cores = 0 if measure == Measure.ALL_CORES else self.gate.settings.cores
         on_cpu = self.candidate.fingerprint.on_cpu
         spec, (own, other) = plan_pair(
             thresholds, self._slot.node.cores(), cores, on_cpu=on_cpu, live=live
@@ -150,7 +152,7 @@ class Pairing:
         screened = frozenset(
             name
             for name, found in zip(thresholds, evidence, strict=True)
-            if measure == "kept-pair" and self.gate.wants_screen(name, found)
+            if measure == Measure.STACK_AND_SOURCE and self.gate.wants_screen(name, found)
         )
         first = any(not found.count(measure) for found in evidence)
         failed = any(found.untimed.get(measure) for found in evidence)
@@ -239,5 +241,5 @@ def _record(
     pair = summarise_pair(
         rounds, candidate, reference.sample, len(spec.shared), live=live, fresh=fresh
     )
-    sources = reference.sources if measure == "pair" else {}
+    sources = reference.sources if measure == Measure.REFERENCE_STACK else {}
     return records.PairTimed(name, pair, sources, measure, screen_of(reference), reference.returned)

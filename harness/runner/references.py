@@ -39,11 +39,11 @@ class References:
 
     def of(self, name: str, measure: Measure) -> Reference | None:
         """The stack that a measure of a benchmark runs, other than the one under test."""
-        if measure in ("kept-pair", "kept-sample"):
+        if measure in (Measure.STACK_AND_SOURCE, Measure.OUTSIDE_THE_STACK):
             return self.kept_source[name]
-        if measure == "stack-pair":
+        if measure == Measure.STACK_ALONE:
             return self.todays_source[name]
-        return self.against if measure == "pair" else None
+        return self.against if measure == Measure.REFERENCE_STACK else None
 
 
 class CaseReader:

@@ -13,6 +13,7 @@ from typing import cast
 
 from harness.gate.paired import summarise_pair
 from harness.programs.watching import Watch
+from harness.results.records import Measure
 from harness.results.run import Pair
 from harness.runner.forking import ForkServers
 from harness.runner.interleaving import interleave
@@ -171,7 +172,9 @@ class Trials:
             workers = [cast(LocalWorker, reader.worker) for reader in readers]
             result = interleave(workers, spec, lambda: self._read(readers))
             self._read(readers)
-            new, old = (reader.timing(self.case_id, 0, "pair") for reader in readers)
+            new, old = (
+                reader.timing(self.case_id, 0, Measure.REFERENCE_STACK) for reader in readers
+            )
         if not (
             isinstance(new, Timing) and isinstance(old, Timing) and (result.rounds or not live)
         ):

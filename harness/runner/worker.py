@@ -79,7 +79,7 @@ class WorkerContext:
     """The run's own."""
     suites: Mapping[str, Suite]
     """Those that could be staged."""
-    state: Path
+    search_state: Path
     """Holds a folder for each suite, in which a search leaves its findings for the next run."""
     cache: Path
     sample_cores: int = 0
@@ -101,11 +101,11 @@ class WorkerContext:
         if suite.app:
             return [self.folder, suite.root, suite.app_folder, *self.more_folders]
         if suite.settings.search:
-            self.state.mkdir(parents=True, exist_ok=True)
+            self.search_state.mkdir(parents=True, exist_ok=True)
         tests = (
             path if path.is_dir() else path.parent for path in map(suite.path_of, suite.scopes)
         )
-        return [self.folder, suite.root, self.state, *tests]
+        return [self.folder, suite.root, self.search_state, *tests]
 
 
 @dataclass(frozen=True)
@@ -313,7 +313,7 @@ def _worker_task(spec: WorkerSpec, suite: Suite, cwd: Path, env: Mapping[str, st
         kinds=list(task.kinds),
         benchmarks_only=request.benchmarks_only and suite.name not in request.with_tests,
         never_run=context.known.never_run,
-        left_out=str(context.folder / LEFT_OUT) if request.role == "old" else "",
+        left_out=str(context.folder / LEFT_OUT) if request.purpose == "old stack" else "",
         gated=context.gated,
         cores=spec.place.cores,
         paired=spec.place.paired,
@@ -433,7 +433,7 @@ def worker_environment(
         "HARNESS_RUN": str(context.folder),
         "HARNESS_DRAW": str(context.request.draw),
         "HARNESS_OLD_STACK": context.request.against or ("baseline" if context.gated else ""),
-        "HARNESS_KEEP": str(context.state / suite.name),
+        "HARNESS_SEARCH_STATE": str(context.search_state / suite.name),
         **suite.settings.env,
         **platform_env(context.fingerprint, context.stack.env),
         **mask,

@@ -20,7 +20,8 @@ from harness.gate.rules import Gate
 from harness.history.lost_tests import unaccepted
 from harness.history.store import ANY_PURPOSE, History, PastRun, Query, earlier_than
 from harness.results.changes import driver_changes, stack_changes
-from harness.results.run import FAILING, Run
+from harness.results.records import Measure
+from harness.results.run import FAILING, UPGRADE_HALVES, Run
 from harness.shared import apps, captures
 from harness.shared.ids import Scopes
 from harness.util.files import shown
@@ -45,7 +46,7 @@ def assess(unassessed: Unassessed, inputs: Inputs, criteria: Criteria, folder: P
         gaps += upgrade_gaps(run, inputs.old)
     elif run.purpose == "upgrade" and not run.stopped:
         gaps.append("The old stack has not run yet. Go on with `harness run --resume`.")
-    elif run.purpose not in ("upgrade", "old stack") and run.stack.python:  # it could be probed
+    elif run.purpose not in UPGRADE_HALVES and run.stack.python:  # it could be probed
         run = _compared_with_earlier(run, inputs, criteria, folder)
     lost = unaccepted(
         run.lost, criteria.accepted_losses, candidate=run.purpose in ("pull request", "upgrade")
@@ -78,7 +79,7 @@ def _no_longer_staged(run: Run, inputs: Inputs, criteria: Criteria, folder: Path
 def _ungated(run: Run, inputs: Inputs, criteria: Criteria) -> Iterator[str]:
     """A doubt if benchmarks went ungated although the project has baselines for other hardware."""
     request, gate = run.request, criteria.gate
-    if gate.baseline or gate.against or not request.use_baseline or inputs.quota:
+    if gate.baseline or gate.against or not request.use_baseline or inputs.request.has_quota:
         return
     others = sorted(inputs.config.baselines.glob("*.json"))
     if others and any(b.verdict == "new" and b.decides for b in run.benchmarks):
@@ -99,7 +100,7 @@ def _pinned_only(run: Run, gate: Gate) -> Iterator[str]:
 
 def _no_free_cores(evidence: Mapping[str, Evidence]) -> Iterator[str]:
     """A note if the machine was too busy for a loss of threading to show."""
-    pairs = (found.pairs.get("all-cores-pair") for found in evidence.values())
+    pairs = (found.pairs.get(Measure.ALL_CORES) for found in evidence.values())
     if busy := sum(min(pair.queue for pair in own) > OVERLOADED for own in pairs if own):
         yield (
             f"A loss of threading could go unnoticed in {count(busy, 'benchmark')}, because other "

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from harness.apps.checks import Oracles, OutputChecks
+from harness.apps.checks import OutputChecks
 from harness.history.last_results import failed_lately
 from harness.history.store import History, Query
 from harness.kept.keeping import keep_stack
 from harness.results import records
+from harness.results.run import UPGRADE_HALVES
 from harness.runner.balance import Durations, past_durations
 from harness.runner.device_needs import uncovered
 from harness.runner.journal import Journal
@@ -54,11 +55,15 @@ def execute(
     TimeIsUp if the run's limit cuts into what must always run.
     """
     gate, references = prepared.criteria.gate, prepared.references
-    oracles = Oracles(
-        inputs.config, references, None if inputs.quota else gate.baseline, inputs.old
-    )
     outputs = OutputChecks(
-        prepared.candidate, oracles, inputs.quota, journal, machine.local.servers, show
+        prepared.candidate,
+        inputs.config,
+        references,
+        None if inputs.request.has_quota else gate.baseline,
+        inputs.old,
+        journal,
+        machine.local.servers,
+        show,
     )
     context = outputs.begin()
     rota, history = prepared.criteria.rota(), History.of(inputs.request, journal.folder)
@@ -66,7 +71,7 @@ def execute(
     planner = _planner(inputs, prepared, journal, len(machine.slots(context)), history)
     pairing = Pairing(supervisor, context, journal, gate)
     limit = journal.state.limit
-    measurer = Measurer(gate, journal, planner, supervisor, pairing, references, 0, inputs.quota)
+    measurer = Measurer(gate, journal, planner, supervisor, pairing, references, 0, inputs.request)
     findings = FindingJudge(inputs, prepared, journal, supervisor.show)
     work = _Work(journal, planner, supervisor, measurer, findings, outputs)
     with closing(machine.local.servers), closing(findings):
@@ -133,7 +138,7 @@ def _take_turns(inputs: Inputs, work: _Work, rota: Rota, limit: TimeLimit) -> No
         left = limit.left(cases)
         if state.failures and inputs.request.explain:
             left -= min(explain.budget, EXPLAIN_SHARE * limit.seconds)
-        if state.failures and inputs.request.role == "upgrade" and inputs.request.against:
+        if state.failures and inputs.request.is_live_upgrade:
             left -= OLD_STACKS_SHARE * limit.seconds
         batch = min(max(limit.seconds / BATCHES, MIN_BATCH_SECONDS), math.ceil(left))
         searching = left > (1 - SEARCH_SHARE) * limit.seconds
@@ -176,7 +181,8 @@ def _planner(
 
 def _reorderable(context: WorkerContext) -> set[str]:
     """The suites whose order is free. Both sides of an upgrade, and named tests, keep theirs."""
-    if context.request.role or any("::" in target for target in context.request.targets):
+    request = context.request
+    if request.purpose in UPGRADE_HALVES or any("::" in target for target in request.targets):
         return set()
     return {
         name

@@ -94,9 +94,9 @@ class FindingJudge:
         """Run the case where it sees none of the run's notes, and changes none."""
         folder = self._scratch / "trial"
         shutil.rmtree(folder, ignore_errors=True)
-        if (state := self.prepared.candidate.state).is_dir():
+        if (state := self.prepared.candidate.search_state).is_dir():
             shutil.copytree(state, folder / "state")
-        context = replace(context, folder=folder, state=folder / "state", gated=False)
+        context = replace(context, folder=folder, search_state=folder / "state", gated=False)
         with closing(ForkServers()) as servers:
             trials = Trials(case.id, case.suite, folder, servers, lambda _: None)
             self.show("trying findings on another stack")
@@ -127,14 +127,14 @@ class FindingJudge:
         """Delete an existing finding's seed. Each night adds more, so they cannot all be run for
         ever."""
         name = case.id.rpartition("[")[2].removesuffix("]")
-        for file in (self.prepared.candidate.state / case.suite).glob("*.*"):
+        for file in (self.prepared.candidate.search_state / case.suite).glob("*.*"):
             if file.stem == name:
                 file.unlink()
 
     def plan_replay(self) -> None:
         """Add the test that runs earlier programs again, if what both stacks share is in doubt."""
         request, state = self.inputs.request, self.journal.state
-        if state.replay or request.role == "old" or not (why := self._shared_suspect()):
+        if state.replay or request.purpose == "old stack" or not (why := self._shared_suspect()):
             return
         for suite in self.prepared.candidate.suites.values():
             search = suite.settings.search

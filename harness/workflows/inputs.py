@@ -31,9 +31,8 @@ from harness.history.project import project_of
 from harness.history.sittings import read_sittings
 from harness.history.store import History
 from harness.results.capture import load_capture
-from harness.results.run import Request, Run, load_run
+from harness.results.run import UPGRADE_HALVES, Request, Run, load_run
 from harness.runner.journal import Journal
-from harness.runner.measuring import Quota
 from harness.runner.rota import Rota
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.ids import file_of
@@ -61,14 +60,6 @@ class Inputs:
     environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
     expected: Fingerprint | None = None
     """The stack that this run must find, when it repeats another run's measurements."""
-
-    @property
-    def quota(self) -> Quota | None:
-        """How much to measure, in place of measuring until the gate decides."""
-        request = self.request
-        if not (request.samples or request.pairs):
-            return None
-        return Quota(request.samples, request.pairs, keep=request.recording)
 
     @property
     def budget(self) -> float:
@@ -142,14 +133,14 @@ def criteria_for(inputs: Inputs, stack: Fingerprint, journal: Journal) -> Criter
     baseline, nearest = None, {}
     if request.recorded and inputs.old:
         baseline = timings_before(inputs.old, baseline_for(config, stack), stack)
-    elif request.use_baseline and not request.role:  # an upgrade of live stacks pairs all
+    elif request.use_baseline and request.purpose not in UPGRADE_HALVES:  # those pair all
         baseline = baseline_for(config, stack)
         others = nearest_baselines(config, stack).items()
         nearest = {shown(file, config.root): other for file, other in others}
     commands = {name: suite.app.command for name, suite in inputs.plan.suites.items() if suite.app}
     baseline = baseline and baseline.without_other_commands(commands)
     pinned = stack.on_cpu and 0 < config.gate.cores < core_count(stack)
-    all_cores = pinned and (inputs.plan.all_cores or request.role == "upgrade")
+    all_cores = pinned and (inputs.plan.all_cores or request.purpose == "upgrade")
 
     def nights() -> EarlierSittings:
         assert baseline

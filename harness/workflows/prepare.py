@@ -15,7 +15,7 @@ from harness.kept.opening import SCRATCH, KeptStacks, open_baseline
 from harness.kept.store import Store
 from harness.results import records
 from harness.results.changes import stack_changes
-from harness.results.folder import CACHES
+from harness.results.folder import CACHES, SEARCH_STATE
 from harness.results.records import StackRole
 from harness.runner.journal import Journal
 from harness.runner.nodes import Machine
@@ -71,7 +71,7 @@ def prepare(
     stack, found = _start_candidate(inputs, journal, machine)
     log.info("Stack '%s' computes on %s", stack.name, found.fingerprint.hardware)
     criteria = criteria_for(inputs, found.fingerprint, journal)
-    baseline, quota = criteria.gate.baseline, inputs.quota
+    baseline, quota = criteria.gate.baseline, request.has_quota
     stored = baseline.benchmarks if baseline and not quota else {}
     pinned = config.gate.cores if quota and found.fingerprint.on_cpu else 0
     candidate = WorkerContext(
@@ -85,13 +85,15 @@ def prepare(
         folder=journal.folder,
         suites=_stage_suites(inputs, stack, found, journal, show),
         # What one stack passes, another may still fail.
-        state=Path(
-            request.kept or config.reports / "kept", found.fingerprint.backend, request.stack
+        search_state=Path(
+            request.search_state or config.reports / SEARCH_STATE,
+            found.fingerprint.backend,
+            request.stack,
         ),
         cache=config.cache,
         sample_cores=pinned,
         stored_cores={name: entry.cores for name, entry in stored.items()},
-        keeping=bool(quota and quota.keep and config.gate.keep_stack),
+        keeping=request.recording and config.gate.keep_stack,
     )
     references, kept_stacks = References(), KeptStacks(config, inputs.environ, candidate)
     if baseline and stored:

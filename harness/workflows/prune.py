@@ -19,7 +19,7 @@ from harness.kept.location import store_holding, store_of
 from harness.kept.store import Claim, Pruned
 from harness.results import bisection
 from harness.results.folder import JOURNAL, RunFolder
-from harness.results.run import Series
+from harness.results.run import UPGRADE_HALVES, Series
 from harness.tickets import ledger
 from harness.util.errors import InputError
 from harness.util.files import read_text, writing
@@ -74,7 +74,7 @@ def plan_pruning(top: Path, config: Config, run_days: int) -> Pruning:
                 plan.spared[past.folder] = "it is another project's"
             elif past.head.id in recordings:
                 plan.spared[past.folder] = "a baseline names it"
-            elif past.head.purpose in ("upgrade", "old stack"):
+            elif past.head.purpose in UPGRADE_HALVES:
                 plan.spared[past.folder] = "it is an upgrade's sign-off"
             elif why := needed.get(past.folder) or _foreign(RunFolder(past.folder).foreign()):
                 plan.spared[past.folder] = why

@@ -158,7 +158,7 @@ def _with_outputs(
     """A case that ran to its end still fails if its results have changed."""
     if (found := state.comparisons.get(case.id)) is None:
         is_app = case.id == apps.case_id(case.suite) and case.outcome == "passed"
-        unreached = is_app and reproducer.request.role != "old"
+        unreached = is_app and reproducer.request.purpose != "old stack"
         return (
             replace(case, unjudged="the run stopped before its results were compared")
             if unreached
@@ -197,7 +197,7 @@ def _never_collected(suite: SuiteRecord, inputs: Inputs, state: RunState) -> Ite
     for path in dict.fromkeys(unreached):
         if path not in state.cases:
             yield Case(path, "not-run", message=suite.unavailable or _STOPPED, suite=name)
-    if unreached or inputs.request.is_filtered or inputs.request.role == "old":
+    if unreached or inputs.request.is_filtered or inputs.request.purpose == "old stack":
         return
     for scope in planned.scopes:
         absent = "::" in scope and scope not in state.cases

@@ -141,7 +141,7 @@ def _set_limit(journal: Journal, request: Request, seconds: float | None) -> Non
 
 def _own_share(request: Request, seconds: float | None) -> float | None:
     """An upgrade of live stacks leaves some of its limit to the old one."""
-    if seconds and request.role == "upgrade" and request.against:
+    if seconds and request.is_live_upgrade:
         seconds *= NEW_STACKS_SHARE
     return seconds
 

@@ -107,7 +107,7 @@ class ProgressEstimate:
         left = self.seconds_left()
         if left or not timings:
             said.append(f"about {_rounded(left)} left")
-        elif not self._inputs.quota:
+        elif not self._inputs.request.has_quota:
             budget = max(state.budget(self._inputs.budget) - state.budget_spent, 0)
             limit = state.limit.left() if state.limit else budget
             said.append(f"up to {_rounded(min(budget, limit))} more to settle the timings")

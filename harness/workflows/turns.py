@@ -29,7 +29,7 @@ def rota_of(
     history = History.of(request, journal.folder, Path(request.base or journal.folder))
     earlier = history.find(Query(before=utc(state.started), purposes=ANY_PURPOSE))
     primitives = next(filter(None, (past.head.app_primitives for past in earlier)), [])
-    if request.role == "old" and state.limit:
+    if request.purpose == "old stack" and state.limit:
         last = _of_new_stack(journal.folder.parent)
     else:
         last = last_results(history, stack, suites, state.started)

@@ -40,16 +40,16 @@ class Lane:
         return math.ceil(self.items / self.parts)
 
 
-def items(lane: Lane, kept: Path | None, origin: str, go_on: bool) -> Iterator[int]:
+def items(lane: Lane, state: Path | None, origin: str, go_on: bool) -> Iterator[int]:
     """The items for the run whose seed or draw is `origin`.
 
-    A run that any stack beside `kept` remembers is repeated. Else with `go_on`, it starts where
+    A run that any stack beside `state` remembers is repeated. Else with `go_on`, it starts where
     the last one ended, and is remembered. Else the origin alone says where it starts.
     """
     name = f"position-{lane.search}-{lane.part}-of-{lane.parts}.json"
-    files = sorted(kept.parent.parent.glob(f"*/{kept.name}/{name}")) if kept else []
+    files = sorted(state.parent.parent.glob(f"*/{state.name}/{name}")) if state else []
     earlier = next((s[origin] for s in (_read(f)["starts"] for f in files) if origin in s), None)
-    own = _read(kept / name) if kept and go_on else None
+    own = _read(state / name) if state and go_on else None
     if own is not None and earlier is not None and origin not in own["starts"]:
         own = None  # it follows another stack, as the old one of an upgrade does
     candidates = (earlier, own["next"] if own else None, lane.start_for(origin))
@@ -57,10 +57,10 @@ def items(lane: Lane, kept: Path | None, origin: str, go_on: bool) -> Iterator[i
     if own is not None:
         own["starts"] = dict([*own["starts"].items(), (origin, position)][-REMEMBERED_RUNS:])
     while True:
-        if kept and own is not None:
+        if state and own is not None:
             # It is moved on first, so that an item that takes the device down is not met for ever.
             own["next"] = max(own["next"] or 0, position + 1)
-            write(kept / name, json.dumps(own))
+            write(state / name, json.dumps(own))
         yield lane.item(position)
         position += 1
 

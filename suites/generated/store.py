@@ -66,7 +66,7 @@ class Notes:
         return {finding.identity: name for name, finding in self.findings().items()}
 
 
-class Kept:
+class SavedFindings:
     """The seeds that have failed and not passed since, each as its shrunk script."""
 
     def __init__(self, folder: str | None) -> None:

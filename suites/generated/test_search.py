@@ -21,11 +21,11 @@ from .mutated import costs as mutated_costs
 from .mutated import search as mutated_search
 from .mutated import seeds
 from .program import is_sharded
-from .store import Kept, Notes, name_of, parse, write
+from .store import Notes, SavedFindings, name_of, parse, write
 
 RUN = os.environ.get("HARNESS_RUN", "")
-KEEP = os.environ.get("HARNESS_KEEP")
-KEPT = Kept(KEEP)
+STATE = os.environ.get("HARNESS_SEARCH_STATE")
+SAVED = SavedFindings(STATE)
 ONLY_THE_SYMPTOM = bool(os.environ.get("HARNESS_COMPARING"))
 """The harness asks only whether another stack or device fails alike, so nothing is shrunk."""
 PARTS = {name: parts.parts(os.environ.get(parts.VARIABLE), name) for name in parts.SHARES}
@@ -35,8 +35,8 @@ OLD_FOLDER = "old"
 """Where, in the folder of an upgrade, the old stack's run is."""
 
 
-def kept(sharded):
-    return [name for name in KEPT.names() if is_sharded(parse(name)[1]) == sharded]
+def saved(sharded):
+    return [name for name in SAVED.names() if is_sharded(parse(name)[1]) == sharded]
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +73,7 @@ def items(backend, origin):
 
     def of(search, count, part):
         lane = position.Lane(f"v{walk.VERSION}-{search}", count, part, len(PARTS[search]))
-        return position.items(lane, KEEP and Path(KEEP), origin, go_on=not backend.seed)
+        return position.items(lane, STATE and Path(STATE), origin, go_on=not backend.seed)
 
     return of
 
@@ -83,21 +83,21 @@ def start(notes, add_case):
     """`start(seconds)` starts the clock of one search."""
 
     def report(name):
-        KEPT.add(name, notes.get(name)[0])  # now, since the run may end before the case runs
+        SAVED.add(name, notes.get(name)[0])  # now, since the run may end before the case runs
         add_case(test_sharded_seed if is_sharded(parse(name)[1]) else test_seed, name)
 
     compared = bool(os.environ.get("HARNESS_OLD_STACK"))
     return lambda seconds: parts.Part(seconds, notes, report, compared)
 
 
-# The kept seeds come first, so that the search knows the faults that they still show.
-@pytest.mark.on_demand("name", kept(sharded=False))
+# The saved seeds come first, so that the search knows the faults that they still show.
+@pytest.mark.on_demand("name", saved(sharded=False))
 def test_seed(device, notes, name):
     check_seed(device, notes, name)
 
 
 @pytest.mark.multi_device
-@pytest.mark.on_demand("name", kept(sharded=True))
+@pytest.mark.on_demand("name", saved(sharded=True))
 def test_sharded_seed(device, notes, name):
     check_seed(device, notes, name)
 
@@ -234,10 +234,10 @@ def check_seed(device, notes, name):
     finding = noted if noted and not reported else failure(device, notes, name, noted)
     if finding:
         notes.add(name, finding, reported=True)
-        KEPT.add(name, finding)
+        SAVED.add(name, finding)
         raise_for(finding)
     elif not noted:
-        KEPT.drop(name)
+        SAVED.drop(name)
 
 
 def found_on_new_stack(notes, name):
@@ -249,11 +249,11 @@ def found_on_new_stack(notes, name):
 
 def failure(device, notes, name, noted):
     version, seed = parse(name)
-    old = KEPT.get(name)
+    old = SAVED.get(name)
     if version != walk.VERSION:
         scripted = noted or old or found_on_new_stack(notes, name)
         if not scripted:
-            pytest.skip(f"This release can run {name} only as a kept script, and none is kept.")
+            pytest.skip(f"This release can run {name} only as a saved script, and none is saved.")
         return rerun(device, scripted)
     if workloads.is_workload(seed):
         finding = growth.investigate(device, seed)

@@ -3,16 +3,17 @@
 import pytest
 
 from harness.gate.evidence import Evidence
+from harness.results.records import Measure
 from harness.results.run import Pair
 from tests.gate.test_rules import gate_with, steady
 
 
-def judged(ratio, machine, measure="kept-pair", **facts):
+def judged(ratio, machine, measure=Measure.STACK_AND_SOURCE, **facts):
     """Measure as the gate asks, where the kept stack now takes each of `machine` in turn."""
     gate, evidence = gate_with(steady(1.0)), Evidence(kept=True, **facts)
     while (wanted := gate.next_measure("a/b", evidence, 1)) and evidence.count(wanted) < 20:
         now = machine[min(len(evidence.kept_samples), len(machine) - 1)]
-        if wanted == "kept-sample":
+        if wanted == Measure.OUTSIDE_THE_STACK:
             evidence.kept_samples += steady(now, 1)
         else:
             assert wanted == measure
@@ -44,6 +45,6 @@ def test_the_second_factor(ratio, machine, facts, verdict, outside, sampled):
 
 @pytest.mark.parametrize(("ratio", "verdict"), [(1.0, "inconclusive"), (1.2, "regression")])
 def test_a_bundled_benchmark_that_has_changed_gates_only_the_stack(ratio, verdict):
-    found = judged(ratio, [1.0], "stack-pair", edited="suites/b.py", bundled=True)
+    found = judged(ratio, [1.0], Measure.STACK_ALONE, edited="suites/b.py", bundled=True)
     assert found.verdict == verdict
     assert ("record the baseline again" in found.reason) == (verdict == "inconclusive")

@@ -16,6 +16,7 @@ from harness.gate.variation import pooled, variation_of
 from harness.history.sittings import read_sittings
 from harness.history.store import History
 from harness.report.facts import timings_proved
+from harness.results.records import Measure
 from harness.results.run import Benchmark, Case, Pair, Request, Sample
 from tests.made_up import A100, night, saved
 
@@ -42,7 +43,7 @@ def judged(reports, day, seconds, stack=NEW, noisy=()):
     gate = Gate(GateConfig(), BASELINE, node=node_key(stack.host), nights=lambda: nights)
     evidence = {
         name: Evidence(
-            pairs={"kept-pair": pairs(seconds * (1.04 if name in noisy else 1), 20)},
+            pairs={Measure.STACK_AND_SOURCE: pairs(seconds * (1.04 if name in noisy else 1), 20)},
             kept_samples=SAMPLES,
             kept=True,
             outside_changes={"the driver has changed": None},

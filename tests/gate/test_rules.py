@@ -14,6 +14,7 @@ from harness.gate.paired import judge_paired, summarise_pair
 from harness.gate.past import one_sitting
 from harness.gate.rules import Gate
 from harness.gate.stored import judge_stored
+from harness.results.records import Measure
 from harness.results.run import Pair, Sample
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.messages import Measurement
@@ -25,7 +26,7 @@ def steady(seconds, count=10, **control):
 
 
 def paired_evidence(pairs, **more):
-    return Evidence(pairs={"pair": pairs}, **more)
+    return Evidence(pairs={Measure.REFERENCE_STACK: pairs}, **more)
 
 
 def gate_with(samples, against=None, **settings):
@@ -88,7 +89,11 @@ def test_a_change_of_the_machine_that_lasts_gets_no_more_of_the_budget(seconds, 
         evidence = Evidence(steady(seconds, count, host=host))
         return gate_with(steady(1.0)).next_measure("a/b", evidence, 1)
 
-    assert [next_measure(count) for count in (3, 6, 9)] == ["sample", "sample", None]
+    assert [next_measure(count) for count in (3, 6, 9)] == [
+        Measure.STORED_TIMINGS,
+        Measure.STORED_TIMINGS,
+        None,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -121,7 +126,7 @@ def test_the_longest_pattern_gives_a_benchmark_its_threshold():
 
 def test_an_inconclusive_verdict_says_how_much_more_time_would_settle_it():
     gate, pairs = gate_with(None, Fingerprint()), [Pair(x, 1.0) for x in (0.98, 1.02, 1.06)]
-    found = gate.benchmark("b", paired_evidence(pairs, seconds={"pair": 10.0}), 1)
+    found = gate.benchmark("b", paired_evidence(pairs, seconds={Measure.REFERENCE_STACK: 10.0}), 1)
     assert found.verdict == "inconclusive" and "more would settle it" in found.reason
     enough = (pairs * 7)[: 3 + round(found.more_seconds / 10)]
     assert gate.benchmark("b", paired_evidence(enough), 1).verdict == "pass"
@@ -147,7 +152,7 @@ def test_a_decided_benchmark_is_not_measured_again():
         gate.next_measure("b", paired_evidence([Pair(x, 1.0) for x in ratios]), 1)
         for ratios in ([1.0] * 2, [1.0] * 3, [1.5] * 3, [1.0, 1.05, 1.1])
     ]
-    assert steps == ["pair", None, None, "pair"]
+    assert steps == [Measure.REFERENCE_STACK, None, None, Measure.REFERENCE_STACK]
 
 
 @pytest.mark.parametrize(
@@ -168,7 +173,7 @@ def test_a_pair_does_not_clear_what_both_of_its_stacks_share(samples, source, ve
     )
     found = gate.benchmark("a/b", evidence, 1)
     assert found.verdict == verdict and words in found.reason
-    assert gate.next_measure("a/b", evidence, 1) != "pair"
+    assert gate.next_measure("a/b", evidence, 1) != Measure.REFERENCE_STACK
 
 
 def test_steps_add_up_against_the_baseline_past_a_newer_reference():

@@ -16,6 +16,7 @@ from harness.gate.past import one_sitting
 from harness.gate.rules import Gate
 from harness.gate.statistics import LOOKS
 from harness.gate.stored import judge_stored
+from harness.results.records import Measure
 from harness.results.run import Pair, Sample
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.messages import Measurement
@@ -93,7 +94,7 @@ def verdict(machine, method, factor, benchmarks, most):
     evidence = Evidence()
     if method == "paired":
         gate = Gate(GateConfig(), None, Fingerprint())
-        found, draw = evidence.pairs["pair"], lambda: machine.pair(factor)
+        found, draw = evidence.pairs[Measure.REFERENCE_STACK], lambda: machine.pair(factor)
     else:
         session = machine.pinned_session if method == "pinned" else machine.session
         old, new = session(1.0), session(factor)
@@ -177,7 +178,7 @@ def test_an_outlier_neither_hides_a_slowdown_nor_makes_one():
 def test_a_stack_that_is_slow_in_some_processes_does_not_pass():
     gate = Gate(GateConfig(), None, Fingerprint())
     slow, fast = (
-        Evidence(pairs={"pair": [Pair(1, 1)] * 8 + [Pair(outlier, 1)]})
+        Evidence(pairs={Measure.REFERENCE_STACK: [Pair(1, 1)] * 8 + [Pair(outlier, 1)]})
         for outlier in (1.5, 1 / 1.5)
     )
     assert gate.benchmark("b", slow, 1).verdict == "inconclusive"

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from harness.gate.evidence import Evidence
+from harness.results.records import Measure
 from harness.results.run import Pair
 from harness.workflows.assess import _no_free_cores
 
@@ -56,7 +57,7 @@ def test_both_kinds_of_plain_benchmark_are_paired(paired, cost, code, verdict):
 def test_a_pass_on_a_machine_with_no_free_core_says_that_threading_was_not_checked():
     found = Evidence()
     for queue, notes in ((3.0, 1), (0.5, 0)):
-        found.pairs["all-cores-pair"].append(Pair(1, 1, queue=queue))
+        found.pairs[Measure.ALL_CORES].append(Pair(1, 1, queue=queue))
         assert len(list(_no_free_cores({"b": found}))) == notes
 
 

@@ -164,15 +164,15 @@ def test_what_a_backend_lacks_is_counted_and_is_no_finding(device, searched):
     assert isinstance(findings.recheck(device, plan("erf")), findings.Refusal)
 
 
-def taken(kept, origin, go_on=True, part=1, count=3):
-    items = position.items(position.Lane("v3-x", 10, part, 2), kept, origin, go_on)
+def taken(state, origin, go_on=True, part=1, count=3):
+    items = position.items(position.Lane("v3-x", 10, part, 2), state, origin, go_on)
     return [next(items) for _ in range(count)]
 
 
 @pytest.mark.slow
 def test_nights_go_on_from_each_other_and_their_parts_share_a_round(tmp_path):
-    kept = tmp_path / "new" / "generated"
-    done = [n for part in (1, 2) for draw in "ab" for n in taken(kept, draw, True, part, 3)]
+    state = tmp_path / "new" / "generated"
+    done = [n for part in (1, 2) for draw in "ab" for n in taken(state, draw, True, part, 3)]
     assert sorted(n - done[0] for n in done) == list(range(12))
 
 
@@ -190,8 +190,8 @@ def test_a_run_is_repeated_by_its_draw_on_any_stack_and_a_seed_moves_nothing(tmp
     "text", ["", "[]", '{"format": 1, "next": -4, "starts": {}}', '{"format": 2}']
 )
 def test_a_position_that_cannot_be_read_starts_afresh(tmp_path, text):
-    kept = tmp_path / "new" / "generated"
-    taken(kept, "1")
-    (file,) = kept.iterdir()
+    state = tmp_path / "new" / "generated"
+    taken(state, "1")
+    (file,) = state.iterdir()
     file.write_text(text)
-    assert taken(kept, "2") == taken(None, "2") and json.loads(file.read_text())["format"] == 1
+    assert taken(state, "2") == taken(None, "2") and json.loads(file.read_text())["format"] == 1

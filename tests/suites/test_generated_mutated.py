@@ -32,7 +32,7 @@ from suites.generated.mutated import (
 from suites.generated.mutated.search import Mutator
 from suites.generated.parts import Part
 from suites.generated.program import InvalidError
-from suites.generated.store import Kept, Notes
+from suites.generated.store import Notes, SavedFindings
 from suites.generated.trial import mishap
 from tests.suites.test_generated_runs import PLANT
 
@@ -112,8 +112,8 @@ def test_a_fault_is_shrunk_to_a_script_that_is_kept_and_passes_elsewhere(device,
     ((name, finding),) = part.notes.findings().items()
     assert (part.tally.judged, finding.kind) == (2, "wrong value in tanh > multiply")
     assert finding.detail.startswith("Your captures have each of its operations")
-    Kept(tmp_path / "kept").add(name, finding)
-    assert rerun(device, Kept(tmp_path / "kept").get(name)).identity == finding.identity
+    SavedFindings(tmp_path / "saved").add(name, finding)
+    assert rerun(device, SavedFindings(tmp_path / "saved").get(name)).identity == finding.identity
     assert not script_fails(device, finding.script.replace(*SPARED))
 
 

@@ -51,7 +51,7 @@ def project(real):
     plant = real.write("plant/sitecustomize.py", PLANT).parent
     real.faulty = {"PYTHONPATH": os.pathsep.join([str(plant), real.env["PYTHONPATH"]])}
     real.env["HARNESS_SEARCH_SECONDS"] = "0.000001"
-    real.kept = real.root / "reports" / "kept" / "cpu" / "default" / "generated"
+    real.saved = real.root / "reports" / "kept" / "cpu" / "default" / "generated"
     return real
 
 
@@ -76,26 +76,26 @@ def test_a_finding_is_a_case_and_a_ticket_and_is_kept_until_it_passes(project):
     stacks = (f'stacks.{n}.env.PYTHONPATH = "{project.faulty["PYTHONPATH"]}"\n' for n in "ab")
     project.write("harness.toml", "".join(stacks))
     for old, outcome, verdict in (("default", "failed", "fail"), ("b", "existing", "pass")):
-        (project.kept.parents[1] / "a").mkdir(exist_ok=True)
-        shutil.copytree(project.kept, project.kept.parents[1] / "a/generated", dirs_exist_ok=True)
+        (project.saved.parents[1] / "a").mkdir(exist_ok=True)
+        shutil.copytree(project.saved, project.saved.parents[1] / "a/generated", dirs_exist_ok=True)
         compared = project.run(FILE, "-k", file[:-3], "--stack=a", f"--against={old}")
         assert (compared.outcomes[name], compared.run.verdict) == (outcome, verdict)
 
     again = project.run(case.id, **project.faulty)
     assert again.cases[name].message.splitlines()[:2] == case.message.splitlines()[:2]
     assert project.run(case.id).outcomes == {name: "passed"}
-    assert not (project.kept / file).exists()
+    assert not (project.saved / file).exists()
 
 
 @pytest.mark.slow
 def test_a_seed_of_another_generator_runs_as_its_kept_script_or_not_at_all(project):
-    project.kept.mkdir(parents=True)
-    (project.kept / "v0-1.py").write_text("# crash in sort\nimport os\nos.abort()\n")
-    (project.kept / "v0-2.py").write_text("# crash in dot\nimport jax\n")
+    project.saved.mkdir(parents=True)
+    (project.saved / "v0-1.py").write_text("# crash in sort\nimport os\nos.abort()\n")
+    (project.saved / "v0-2.py").write_text("# crash in dot\nimport jax\n")
     done = project.run(*(f"{FILE}::test_seed[{name}]" for name in ("v0-1", "v0-2", "v0-3")))
     assert list(done.outcomes.values()) == ["failed", "passed", "skipped"]
     assert "Generated program: crash in sort." in done.cases["test_seed[v0-1]"].message
-    assert [path.name for path in project.kept.iterdir()] == ["v0-1.py"]
+    assert [path.name for path in project.saved.iterdir()] == ["v0-1.py"]
 
 
 # On the new stack, in every process, a program to time has a long sort beside it.

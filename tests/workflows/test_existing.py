@@ -16,8 +16,9 @@ SEARCH = """
     def test_search(add_case):
         pathlib.Path(os.environ["HARNESS_RUN"], "passed.txt").write_text("earlier")
         for name in filter(wrong, ["a", "b"]):
-            (kept := pathlib.Path(os.environ["HARNESS_KEEP"])).mkdir(parents=True, exist_ok=True)
-            (kept / f"{name}.py").touch()
+            state = pathlib.Path(os.environ["HARNESS_SEARCH_STATE"])
+            state.mkdir(parents=True, exist_ok=True)
+            (state / f"{name}.py").touch()
             add_case(test_seed, name)
     @pytest.mark.on_demand("name", [])
     def test_seed(name):

@@ -4,7 +4,7 @@ from contextlib import closing
 
 from harness.config.loading import load_config
 from harness.results import records
-from harness.results.records import Attempt, Stage
+from harness.results.records import Attempt, Measure, Stage
 from harness.results.run import Case, Request, SuiteRecord
 from harness.runner.journal import Journal
 from harness.shared.fingerprint import Fingerprint
@@ -38,7 +38,7 @@ def test_it_counts_the_tests_at_this_runs_pace_and_then_the_first_timings(tmp_pa
         journal.add(records.BaselineOpened("r", {TIMED: ""}, False, False))
         sample = Attempt(TIMED, "passed", 2, Stage.FIRST, timing=Timing(Measurement(1.0, 1.0), {}))
         journal.add(sample)
-        journal.add(records.TimeSpent(420, False, "sample", [TIMED]))
+        journal.add(records.TimeSpent(420, False, Measure.STORED_TIMINGS, [TIMED]))
         assert standing.describe().endswith("1 timing, about 14 min 0 s left")
         for _ in range(2):
             journal.add(sample)

@@ -12,7 +12,7 @@ from harness.diagnose.explain.cures import comparable_lines
 from harness.diagnose.explain.inquiry import Inquiry
 from harness.diagnose.explain.scripts import write_slowdown_script
 from harness.diagnose.explain.symptoms import Slowdown
-from harness.gate.rules import FACTORS
+from harness.results.records import Measure
 from harness.results.run import Benchmark
 from harness.runner.replays import replay
 from harness.shared.programs import Program, Replayed
@@ -38,11 +38,11 @@ def explain_slowdown(inquiry: Inquiry, benchmark: Benchmark, cores: int) -> None
     name, field, ratio, threshold = _what_regressed(benchmark)
     inquiry.symptom = f"A rise of {change(ratio).lstrip('+')} in {name}"
     factors = {factor.name: factor.verdict for factor in benchmark.factors}
-    if benchmark.outside or factors.get(FACTORS["stack-pair"], "regression") != "regression":
+    if benchmark.outside or factors.get(Measure.STACK_ALONE, "regression") != "regression":
         because = f"The gate found: {benchmark.reason}."
         inquiry.blame("machine" if benchmark.outside else "source", because)
         return
-    cores = 0 if factors.get(FACTORS["all-cores-pair"]) == "regression" else cores
+    cores = 0 if factors.get(Measure.ALL_CORES) == "regression" else cores
     gap, bad = math.log(ratio), inquiry.bad
     slowdown = Slowdown(inquiry.trials, bad, field, bad, gap, -gap, threshold, cores)
     slowdown = _against_good_stack(inquiry, slowdown)
