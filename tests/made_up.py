@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from harness.cli import main
-from harness.config.loading import load_config
 from harness.gate.statistics import typical
 from harness.results.run import Benchmark, Case, Request, Run, Sample, save_run
 from harness.shared.fingerprint import Fingerprint
 
 SEARCH = "suites/generated/test_search.py"
-SEARCHES = load_config(folder=Path(__file__).parent).searches
+SEARCH_TESTS = {f"{SEARCH}::test_seed": "finding", f"{SEARCH}::test_search": "part"}
 XPU = Fingerprint(
     name="default",
     backend="xpu",
@@ -43,6 +42,7 @@ def night(
         id=f"{stack.backend}-{day}",
         started=started.isoformat(),
         stack=stack,
+        search_tests=SEARCH_TESTS,
         cases=[item for item in items if isinstance(item, Case)],
         benchmarks=[item for item in items if isinstance(item, Benchmark)],
         **fields,

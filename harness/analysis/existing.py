@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from harness.config.searches import Searches
 from harness.results.records import FindingCompared, ReplayWanted
 from harness.results.run import FAILING, Case, Request, Run
-from harness.shared.ids import matches
+from harness.shared.searches import Searches
 
 
 def is_compared(case_id: str, request: Request, searches: Searches) -> bool:
@@ -19,20 +18,17 @@ def is_compared(case_id: str, request: Request, searches: Searches) -> bool:
         return False
     test = case_id.rpartition("::")[2]
     named = any(target.endswith(f"::{test}") for target in request.targets)
-    return bool(searches.finding_pattern(case_id)) and not named
+    return searches.is_finding(case_id) and not named
 
 
 def with_existing(
-    run: Run,
-    compared: Mapping[str, FindingCompared],
-    replay: ReplayWanted | None,
-    searches: Searches,
+    run: Run, compared: Mapping[str, FindingCompared], replay: ReplayWanted | None
 ) -> Run:
     """Mark each finding as existing, leave it as a fault, or mark it as undecided."""
-    doubt = _doubt_of_replay(run, replay, searches) if replay else ""
+    doubt = _doubt_of_replay(run, replay) if replay else ""
 
     def judged(case: Case) -> Case:
-        if case.outcome not in FAILING or not is_compared(case.id, run.request, searches):
+        if case.outcome not in FAILING or not is_compared(case.id, run.request, run.searches):
             return case
         found = compared.get(case.id) or FindingCompared(
             case.id, "unknown", "The run ended before it was tried on another stack."
@@ -46,12 +42,11 @@ def with_existing(
     return replace(run, cases=list(map(judged, run.cases)))
 
 
-def _doubt_of_replay(run: Run, replay: ReplayWanted, searches: Searches) -> str:
+def _doubt_of_replay(run: Run, replay: ReplayWanted) -> str:
     """Why a finding on both stacks may still be new, as with a new driver; or '' if the programs
     that passed in earlier runs still pass."""
-    tables = [table for table in searches.tables if table.replay]
-    replays = [c for c in run.cases if any(c.id == table.replay for table in tables)]
-    replayed = [c for c in run.cases if any(matches(c.id, t.replayed) for t in tables)]
+    replays = [c for c in run.cases if run.searches.role(c.id) == "replay"]
+    replayed = [c for c in run.cases if run.searches.role(c.id) == "replayed"]
     if any(case.outcome != "passed" for case in replayed):
         return f"But {replay.why}, and a program that passed before fails now."
     if not replays or any(case.outcome != "passed" for case in replays):

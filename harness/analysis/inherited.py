@@ -5,26 +5,23 @@ from collections.abc import Container
 from dataclasses import replace
 
 from harness.analysis.mismatch import bound_for, is_within
-from harness.config.searches import Searches
 from harness.results.run import FAILING, Benchmark, Case, Run
 from harness.shared.signature import join_numbers, signature
 from harness.util.credentials import scrub
 
 
-def with_inherited(
-    run: Run, base: Run, searches: Searches, broken: Container[str] = FAILING
-) -> Run:
+def with_inherited(run: Run, base: Run, broken: Container[str] = FAILING) -> Run:
     """Mark each fault that the base has too: the same error or slowdown, and not far worse.
 
     `broken` holds the outcomes that count as faults in the base.
     """
     failures = {case.id: case for case in base.cases if case.outcome in broken}
     tried = {case.id for case in base.cases if case.outcome != "not-run"}
-    kinds = {_error(c.message) for name, c in failures.items() if searches.finding_pattern(name)}
+    kinds = {_error(c.message) for name, c in failures.items() if run.searches.is_finding(name)}
 
     def compared(case: Case) -> Case:
         old, error = failures.get(case.id), _error(case.message)
-        if not searches.finding_pattern(case.id):
+        if not run.searches.is_finding(case.id):
             return _compared(case, old) if old else case
         if case.id in tried:
             return replace(case, inherited=bool(old and same_symptom(old.message, case.message)))

@@ -19,7 +19,6 @@ from harness.analysis.known import (
     read_entries,
 )
 from harness.analysis.mismatch import bound_for
-from harness.config.searches import Searches
 from harness.results.run import FAILING, Case, Run
 from harness.shared.ids import PatternIndex, file_of, function_of, within
 from harness.util.files import locked, read_text, write_text
@@ -45,7 +44,7 @@ class AddedEntry:
     flaky: bool
 
 
-def add(run: Run, file: Path, reason: str, ticket: str, searches: Searches) -> list[AddedEntry]:
+def add(run: Run, file: Path, reason: str, ticket: str) -> list[AddedEntry]:
     """Write an entry for each error and size of mismatch among the run's new failures."""
     with _editing(file) as (document, entries):
         known = KnownFailures(entries, run.stack)
@@ -60,7 +59,7 @@ def add(run: Run, file: Path, reason: str, ticket: str, searches: Searches) -> l
         groups = [
             AddedEntry(
                 error,
-                _patterns(cases, siblings, run, searches),
+                _patterns(cases, siblings, run),
                 len(cases),
                 bound,
                 _programs(cases),
@@ -166,13 +165,13 @@ def _sized(text: str, run: Run) -> bool:
     return bool(run.size) and run.size in re.split(r"[][*-]", text)[1:]
 
 
-def _patterns(cases: list[Case], siblings: Counter[str], run: Run, searches: Searches) -> list[str]:
+def _patterns(cases: list[Case], siblings: Counter[str], run: Run) -> list[str]:
     """The ids, with `test[*]` for a function whose every parameter failed this way.
 
     A generated program stands for every seed, since each run has others.
     """
-    findings = {searches.finding_pattern(case.id) for case in cases} - {""}
-    cases = [case for case in cases if not searches.finding_pattern(case.id)]
+    findings = {f"{function_of(c.id)}[*]" for c in cases if run.searches.is_finding(c.id)}
+    cases = [case for case in cases if not run.searches.is_finding(case.id)]
     failed = Counter(map(function_of, {case.id for case in cases}))
     whole = {name for name, count in failed.items() if count == siblings[name] > 1}
     sized = {function_of(case.id) for case in cases if _sized(case.id, run)}

@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from harness.config.searches import Searches
 from harness.results.run import FAILING, Case, Loss, Run
 from harness.shared.ids import Scopes, own_or_enclosing
 from harness.shared.signature import headline
 
 
-def find_losses(run: Run, earlier: Iterable[Run], searches: Searches) -> list[Loss]:
+def find_losses(run: Run, earlier: Iterable[Run]) -> list[Loss]:
     """The run's lost tests. `earlier` is newest first, and is read up to its first complete run."""
     cases = {case.id: case for case in run.cases}
     unavailable = Scopes(path for suite in run.suites if suite.unavailable for path in suite.paths)
@@ -19,10 +18,10 @@ def find_losses(run: Run, earlier: Iterable[Run], searches: Searches) -> list[Lo
         if case and case.outcome == "skipped":
             losses.append(replace(loss, now="skipped", reason=headline(case.message)))
         elif case and case.unreviewed and case.outcome == "known-failure":
-            if not searches.is_random(loss.id):
+            if not run.searches.role(loss.id):
                 losses.append(replace(loss, now="unreviewed", reason=case.note))
         elif not (
-            case or run.stopped or unavailable.hold(loss.id) or searches.may_be_absent(loss.id)
+            case or run.stopped or unavailable.hold(loss.id) or run.searches.may_be_absent(loss.id)
         ):
             losses.append(replace(loss, now="gone", reason=""))
     return sorted(losses, key=lambda loss: loss.id)
@@ -55,12 +54,12 @@ def _hides_tests(case: Case) -> bool:
     return broken_file or (case.outcome == "not-run" and not case.waiting)
 
 
-def losses_since_base(run: Run, base: Run, searches: Searches) -> list[Loss]:
+def losses_since_base(run: Run, base: Run) -> list[Loss]:
     """The tests lost since the base run. Only those that this run selects can be gone."""
     selections = [(r.size, r.request.filters, r.request.seed) for r in (base, run)]
     alike, scopes = selections[0] == selections[1], Scopes(run.scopes)
     return [
         loss
-        for loss in find_losses(run, [replace(base, lost=[])], searches)
+        for loss in find_losses(run, [replace(base, lost=[])])
         if loss.now != "gone" or (alike and scopes.hold(loss.id))
     ]

@@ -6,21 +6,20 @@ from dataclasses import replace
 from harness.analysis.diff import BROKEN, UNTRIED, Diff, diff
 from harness.analysis.inherited import with_inherited
 from harness.analysis.losses import find_losses, losses_since_base
-from harness.config.searches import Searches
 from harness.results.changes import driver_changes, stack_changes
 from harness.results.run import FAILING, Case, Run, Upgrade
 from harness.shared.ids import own_or_enclosing, within
 from harness.util.formatting import count
 
 
-def compare_with_old(run: Run, old: Run, searches: Searches) -> Run:
+def compare_with_old(run: Run, old: Run) -> Run:
     """Fill in `run.upgrade`, the lost tests and the driver's changes, from the old stack's run."""
     old = replace(old, benchmarks=[])  # their verdicts were reached against some other reference
     # A case whose outputs were compared has just passed on the old stack.
     compared = {case.id: "passed" for case in run.cases if case.oracle}
     before = {**compared, **diff(old, run).old}
     cases = [_unexcused(case, before) if case.unreviewed else case for case in run.cases]
-    run = with_inherited(replace(run, cases=cases), old, searches, BROKEN)
+    run = with_inherited(replace(run, cases=cases), old, BROKEN)
     found = replace(diff(old, run), old=before)
     upgrade = _upgrade(run, old, found)
     benchmarks = [
@@ -30,7 +29,7 @@ def compare_with_old(run: Run, old: Run, searches: Searches) -> Run:
         for benchmark in run.benchmarks
     ]
     recorded = run.request.recorded
-    lost = losses_since_base(run, old, searches) if recorded else find_losses(run, [old], searches)
+    lost = losses_since_base(run, old) if recorded else find_losses(run, [old])
     same = "The two stacks do not differ in anything that the harness can see."
     notes = run.notes if upgrade.changes else [*run.notes, same]
     if drivers := driver_changes(old.stack, run.stack):

@@ -31,7 +31,7 @@ def handle_add(arguments: argparse.Namespace) -> int:
     config = load_config(arguments.config)
     file, run = config.known_failures, load_run(arguments.run)
     check_backend_name(run.stack.backend, config, "An entry's backend")
-    groups = known_edit.add(run, file, arguments.reason, arguments.ticket, config.searches)
+    groups = known_edit.add(run, file, arguments.reason, arguments.ticket)
     if not groups:
         options.show(["The run has no failure that is not known already."])
         return 0

@@ -20,7 +20,7 @@ from harness.util.git import checkout_of
 from harness.util.text import name_of
 
 _DEFAULTS = Path(__file__).with_name("defaults.toml")
-_SELECTIONS = BUNDLED / "suites" / "selections.toml"
+_PRECI = BUNDLED / "suites" / "preci.toml"
 
 
 def load_config(file: Path | None = None, folder: Path | None = None) -> Config:
@@ -68,7 +68,7 @@ def default_config(folder: Path) -> Config:
 
 def _load(file: Path | None, folder: Path) -> Config:
     root = (file.parent if file else folder).resolve()
-    defaults: dict[str, Any] = _laid_over(read_toml(_DEFAULTS), read_toml(_SELECTIONS)) | {
+    defaults: dict[str, Any] = _laid_over(read_toml(_DEFAULTS), read_toml(_PRECI)) | {
         "reports": str(root / "reports"),
         "baselines": str(root / "baselines"),
         "known_failures": str(root / "known-failures.toml"),

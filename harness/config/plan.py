@@ -236,7 +236,7 @@ def _of_bundled(config: Config, name: str, settings: SuiteConfig, paths: list[st
         settings,
         requires=sorted({need for other in (settings, *holders) for need in other.requires}),
         ranks=any(other.ranks for other in (settings, *holders)),
-        search=next((other.search for other in (settings, *holders) if other.search), None),
+        search=any(other.search for other in (settings, *holders)),
         timeout=max([settings.timeout, *timeouts]),
     )
     return replace(suite, settings=settings)

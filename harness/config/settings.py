@@ -11,7 +11,6 @@ from pydantic import AfterValidator, Field, StrictBool
 from harness.backends import BACKENDS
 from harness.config.apps import AppConfig
 from harness.config.backends import BackendConfig
-from harness.config.searches import Searches
 from harness.config.sites import SiteConfig
 from harness.config.suites import SuiteConfig
 from harness.config.values import (
@@ -302,10 +301,6 @@ class Config(Settings):
     @property
     def backend_names(self) -> list[str]:
         return ["auto", *BACKENDS, *self.backends]
-
-    @property
-    def searches(self) -> Searches:
-        return Searches([suite.search for suite in self.suites.values() if suite.search])
 
     @property
     def store(self) -> Path:

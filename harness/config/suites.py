@@ -6,7 +6,6 @@ from typing import Annotated
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, StrictBool
 
-from harness.config.searches import SearchConfig
 from harness.config.values import (
     Environment,
     ListOf,
@@ -65,8 +64,8 @@ class SuiteConfig(Table):
     """A patch to apply to the files taken."""
     ranks: StrictBool = False
     """Its tests start a process on every device of every node."""
-    search: SearchConfig | None = None
-    """For a suite that searches random inputs: the patterns that config/searches.py defines."""
+    search: StrictBool = False
+    """It searches random inputs, in tests that have the marker `random_search`."""
 
     @property
     def staged(self) -> list[str]:

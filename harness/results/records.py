@@ -14,6 +14,7 @@ from harness.results.run import FAILING, Pair, Request, Sample, SuiteRecord
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.messages import CaseKind, Outcome, Timing
 from harness.shared.outputs import ComparedOutputs, ExpectedResults
+from harness.shared.searches import SearchRole
 
 FORMAT = 2
 TYPES: dict[str, type["Record"]] = {}
@@ -129,6 +130,11 @@ class FilesListed(Record, tag="listed"):
 class CasesFound(Record, tag="collected"):
     suite: str
     tests: list[tuple[str, CaseKind]]
+
+
+class SearchTestFound(Record, tag="search-test"):
+    id: str
+    role: SearchRole
 
 
 class PathsDiscovered(Record, tag="discovered"):

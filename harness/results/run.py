@@ -19,6 +19,7 @@ from harness.shared.fingerprint import Fingerprint
 from harness.shared.ids import exit_id, file_of, within
 from harness.shared.messages import Method, Outcome
 from harness.shared.outputs import ExpectedResults, Output
+from harness.shared.searches import Searches, SearchRole
 from harness.util.errors import InputError
 from harness.util.files import write_text
 from harness.util.formatting import count
@@ -493,6 +494,8 @@ class Run:
     """After a change of driver, the ids that had no fault before it."""
     primitives: dict[str, list[str]] = field(default_factory=dict)
     """For each of JAX's primitives, the dtypes at which a passing test compiled it."""
+    search_tests: dict[str, SearchRole] = field(default_factory=dict)
+    """The role of each test function that belongs to a search of random inputs."""
     unexplained: int = 0
     """How many faults the last explanation had no time for."""
     cases: list[Case]
@@ -505,6 +508,10 @@ class Run:
     @property
     def all_notes(self) -> list[str]:
         return [*self.notes, self.unexplained_note] if self.unexplained else self.notes
+
+    @property
+    def searches(self) -> Searches:
+        return Searches(self.search_tests)
 
     def counts(self) -> Counter[str]:
         return Counter(case.outcome for case in self.cases)

@@ -34,6 +34,7 @@ from harness.shared.messages import (
     NotCollected,
     Outcome,
     PhaseFailed,
+    SearchMarked,
     SessionEnded,
     Stopping,
     Timing,
@@ -107,6 +108,8 @@ class Recorder:
                     self._record_collected(tests, files)
                 case Compiled(primitives):
                     self._journal.add(records.PrimitivesCompiled(primitives))
+                case SearchMarked(name, role) if name not in self._journal.state.search_tests:
+                    self._journal.add(records.SearchTestFound(name, role))
                 case CaseAdded(case_id, kind):
                     self._journal.add(records.CasesFound(self.task.suite, [(case_id, kind)]))
                 case Stopping("wrong-stack", message):

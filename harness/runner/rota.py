@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from harness.config.plan import Suite
-from harness.config.searches import Searches
 from harness.history.last_results import LastResult
 from harness.results.run import Case, Share, Turn
 from harness.runner.sampling import spread_sample
@@ -39,7 +38,6 @@ class Rota:
     admitted, the longest-waiting first."""
 
     suites: Mapping[str, Suite]
-    searches: Searches
     last: Mapping[str, LastResult] = field(default_factory=dict)
     limited: bool = False
     samples: Mapping[str, int] = field(default_factory=dict)
@@ -68,19 +66,15 @@ class Rota:
         """Whether any of a suite's tests may wait."""
         return self.limited or suite in self.samples
 
-    def may_wait(self, case: CaseState) -> bool:
+    def may_wait(self, case: CaseState, state: RunState) -> bool:
         if not self.governs(case.suite) or case.attempts or case.id.startswith(_APPLICATIONS):
             return False
         if case.kind in ("benchmark", "file", "exit") or own_or_enclosing(case.id, self._urgent):
             return False
-        return not (self._has_search(case) and self.searches.follows_a_search(case.id))
-
-    def _has_search(self, case: CaseState) -> bool:
-        suite = self.suites.get(case.suite)
-        return bool(suite and suite.settings.search)
+        return not state.searches.follows_a_search(case.id)
 
     def holds_back(self, case: CaseState, state: RunState) -> bool:
-        if not self.may_wait(case):
+        if not self.may_wait(case, state):
             return False
         return case.id not in (self._admitted if self.limited else self._sample(case.suite, state))
 
@@ -123,14 +117,14 @@ class Rota:
         usual, together = _usual_seconds(state), defaultdict(list)
         for case in state.cases.values():
             if case.suite in self.suites and self.holds_back(case, state):
-                searches = self._has_search(case) and self.searches.is_random(case.id)
+                searches = state.searches.role(case.id)
                 if self._has_a_turn(case, state) and (searching or not searches):
                     settings = self.suites[case.suite].settings
                     whole = file_of(case.id) if settings.split else case.suite
                     together[case.suite, whole if settings.keep_order else case.id].append(case.id)
         for (suite, _), names in together.items():
             seconds = sum(self._seconds(name, usual) for name in names)
-            if self.suites[suite].settings.search and self.searches.is_random(names[0]):
+            if state.searches.role(names[0]):
                 seconds = max(seconds, FILE_SECONDS)
             yield _Unit(self._order(suite, names), names, seconds)
         for (suite, file), names in self._uncollected(state).items():
@@ -166,7 +160,9 @@ class Rota:
 
     def waiting(self, state: RunState, *, filtered: bool) -> dict[str, Case]:
         """A case for each test and file that has not had its turn in this run."""
-        names = [(case.suite, case.id) for case in state.cases.values() if self.may_wait(case)]
+        names = [
+            (case.suite, case.id) for case in state.cases.values() if self.may_wait(case, state)
+        ]
         if not self.limited:
             names = [(s, name) for s, name in names if name not in self._sample(s, state)]
         for (suite, file), tests in self._uncollected(state).items():

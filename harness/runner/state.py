@@ -12,6 +12,7 @@ from harness.shared.fingerprint import Fingerprint
 from harness.shared.ids import within
 from harness.shared.messages import CaseKind
 from harness.shared.outputs import ComparedOutputs, ExpectedResults
+from harness.shared.searches import Searches, SearchRole
 from harness.util.times import now
 
 
@@ -40,6 +41,8 @@ class RunState:
         self.staged = records.AllStaged([], {}, [])
         self.cases: dict[str, CaseState] = {}
         self.covers: dict[str, records.CaseCovers] = {}
+        self.search_tests: dict[str, SearchRole] = {}
+        self.searches = Searches(self.search_tests)
         self.workers: dict[int, records.WorkerStarted] = {}
         self.ran: dict[int, list[str]] = defaultdict(list)
         """The tests that each worker ran, in order."""
@@ -113,6 +116,8 @@ class RunState:
                     self.cases.setdefault(case_id, CaseState(case_id, suite, kind))
             case records.CaseCovers(case_id):
                 self.covers[case_id] = record
+            case records.SearchTestFound(name, search_role):
+                self.search_tests[name] = search_role
             case records.PathsDiscovered(suite, paths):
                 self.discovered.update((suite, path) for path in paths)
             case records.TriedEarly(suite):

@@ -8,7 +8,6 @@ from harness.analysis.grouping import group_by_error
 from harness.analysis.known import KnownFailures
 from harness.analysis.missing import missing_call
 from harness.config.plan import Suite
-from harness.config.searches import Searches
 from harness.results.records import Attempt, Stage
 from harness.runner.balance import Durations, divide
 from harness.runner.device_needs import wants_more_devices
@@ -62,7 +61,7 @@ class TaskPlanner:
     """The tests that failed lately, which get an early process besides their turn."""
     masked: bool = False
     """Whether a worker sees only one of its node's devices, unless its task is exclusive."""
-    rota: Rota = field(default_factory=lambda: Rota({}, Searches([])))
+    rota: Rota = field(default_factory=lambda: Rota({}))
 
     def next_tasks(self, state: RunState) -> list[Task]:
         """Tasks that do not depend on one another. None are left once every outcome is final."""

@@ -39,6 +39,7 @@ from harness.shared.messages import (
     Event,
     Imported,
     PhaseFailed,
+    SearchMarked,
     SessionEnded,
     WorkerTask,
 )
@@ -60,7 +61,7 @@ LEFT_OUT = "left-out.json"
 NO_PREALLOCATION = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 """Without it, a process takes three quarters of a GPU at first use."""
 
-_WITHIN_A_STEP = (Covering, PhaseFailed, Imported, CaseAdded)
+_WITHIN_A_STEP = (Covering, PhaseFailed, Imported, SearchMarked, CaseAdded)
 
 
 @dataclass(frozen=True)

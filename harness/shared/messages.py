@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, is_dataclass
 from typing import Any, Literal
 
 from harness.shared.fingerprint import Fingerprint
+from harness.shared.searches import SearchRole
 
 WORKER_PLUGIN = "harness-worker"
 """The name under which a worker registers with pytest."""
@@ -156,6 +157,14 @@ class Collected:
 
 
 @dataclass(frozen=True)
+class SearchMarked:
+    """A test function has the marker `random_search`. It may have no case in this run."""
+
+    id: str
+    role: SearchRole
+
+
+@dataclass(frozen=True)
 class CaseAdded:
     id: str
     kind: CaseKind
@@ -241,6 +250,7 @@ class SessionEnded:
 Event = (
     Collecting
     | Collected
+    | SearchMarked
     | CaseAdded
     | CaseStarted
     | Covering

@@ -9,6 +9,8 @@ from typing import Any
 
 import pytest
 
+from harness.shared.searches import MARKER
+
 AddCase = Callable[[Callable[..., Any], str], None]
 Announce = Callable[[pytest.Item], None]
 
@@ -23,6 +25,7 @@ class OnDemand:
         config.addinivalue_line(
             "markers", "on_demand(name, values): takes these texts, and any that a target names"
         )
+        config.addinivalue_line("markers", f"{MARKER}(role): its role in a search of random inputs")
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         test = metafunc.definition

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Generator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import pytest
 
@@ -30,12 +30,14 @@ from harness.shared.messages import (
     NotCollected,
     Outcome,
     PhaseFailed,
+    SearchMarked,
     Stopping,
     Timing,
     WorkerTask,
     encode,
 )
 from harness.shared.run_first import read_first
+from harness.shared.searches import MARKER, SearchRole
 from harness.shared.signature import CHECK_FAILED, MAX_MESSAGE
 from harness.worker import stopwatch
 from harness.worker.case_ids import CaseIds
@@ -190,6 +192,12 @@ class Reporter:
                 )
             )
         return report
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if marker := metafunc.definition.get_closest_marker(MARKER):
+            if marker.args not in [(role,) for role in get_args(SearchRole)]:
+                pytest.fail(f"{MARKER} takes one of: {', '.join(get_args(SearchRole))}.", False)
+            self.send(SearchMarked(self._ids.of_node(metafunc.definition), *marker.args))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(

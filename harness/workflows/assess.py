@@ -11,7 +11,6 @@ from harness.analysis.losses import find_losses, losses_since_base
 from harness.analysis.mismatch import bound_for
 from harness.analysis.upgrade import compare_with_old, upgrade_gaps
 from harness.analysis.verdict import with_verdict
-from harness.config.searches import Searches
 from harness.config.settings import Config
 from harness.gate.advice import OVERLOADED
 from harness.gate.baseline import baseline_path
@@ -40,9 +39,9 @@ def assess(unassessed: Unassessed, inputs: Inputs, criteria: Criteria, folder: P
     run = _gated(unassessed, inputs.config, criteria.gate)
     gaps = list(unassessed.gaps)
     if inputs.base:
-        run = with_inherited(run, inputs.base, inputs.config.searches)
+        run = with_inherited(run, inputs.base)
     if inputs.old:
-        run = compare_with_old(run, inputs.old, inputs.config.searches)
+        run = compare_with_old(run, inputs.old)
         gaps += upgrade_gaps(run, inputs.old)
     elif run.purpose == "upgrade" and not run.stopped:
         gaps.append("The old stack has not run yet. Go on with `harness run --resume`.")
@@ -169,24 +168,22 @@ def _gated(unassessed: Unassessed, config: Config, gate: Gate) -> Run:
 
 def _compared_with_earlier(run: Run, inputs: Inputs, criteria: Criteria, folder: Path) -> Run:
     """Add the lost tests, and what changed in the stack since the last run like this one."""
-    store, searches = History.of(run.request, folder), inputs.config.searches
+    store = History.of(run.request, folder)
     baseline = criteria.gate.baseline
     same_stack = replace(earlier_than(run, folder), stack_name=run.stack.name)
     series = store.find(replace(same_stack, series=run.series))
     unreadable = set(store.damaged)
     if inputs.base and not run.request.benchmarks_only:
-        run = replace(run, lost=losses_since_base(run, inputs.base, searches))
+        run = replace(run, lost=losses_since_base(run, inputs.base))
     elif not run.request.benchmarks_only:
         alike = [past for past in series if past.head.request.seed == run.request.seed]
         earlier = (whole for _, whole in store.load(alike[:MAX_EARLIER_RUNS]))
-        lost = [
-            loss for listed in criteria.passes for loss in losses_since_base(run, listed, searches)
-        ]
-        latest = {loss.id: loss for loss in (*lost, *find_losses(run, earlier, searches))}
+        lost = [loss for listed in criteria.passes for loss in losses_since_base(run, listed)]
+        latest = {loss.id: loss for loss in (*lost, *find_losses(run, earlier))}
         run = replace(run, lost=[latest[name] for name in sorted(latest)])
     # Each tier reports a change once, so that its own new failures are laid to it.
     if previous := _previous(series, run) or _previous(store.find(same_stack), run):
-        run = _since_previous(run, previous, store, searches)
+        run = _since_previous(run, previous, store)
     elif baseline and baseline.recordings:
         newest = max(baseline.recordings.values(), key=lambda recording: recording.date)
         if drivers := driver_changes(newest.stack, run.stack):
@@ -196,7 +193,7 @@ def _compared_with_earlier(run: Run, inputs: Inputs, criteria: Criteria, folder:
     return replace(run, notes=[*run.notes, *notes])
 
 
-def _since_previous(run: Run, previous: PastRun, store: History, searches: Searches) -> Run:
+def _since_previous(run: Run, previous: PastRun, store: History) -> Run:
     """Add what changed in the stack, the faults that came with a new driver, and a note on the
     tests that have stopped failing for no visible reason."""
     old = previous.head
@@ -207,7 +204,7 @@ def _since_previous(run: Run, previous: PastRun, store: History, searches: Searc
     found = diff(next((whole for _, whole in store.load([previous])), None), run)
     if drivers:
         return replace(run, driver_changes=drivers, new_faults=found.new_faults)
-    if mended := [n for n in found.changed(FAILING, ["passed"]) if not searches.is_random(n)]:
+    if mended := [n for n in found.changed(FAILING, ["passed"]) if not run.searches.role(n)]:
         note = (
             f"{count(len(mended), 'test')} failed in {old.id} and passed now, on the same stack. "
             "Unless the source or data was edited, the fault comes and goes: "

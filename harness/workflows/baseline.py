@@ -97,10 +97,10 @@ def _of_suites(run: Run, names: list[str]) -> Run:
 
 def accept_passes(run: Run, config: Config) -> int:
     """List the run's passing tests, benchmarks aside, beside the baseline. Returns their number."""
-    timed, searches = {benchmark.id for benchmark in run.benchmarks}, config.searches
+    timed = {benchmark.id for benchmark in run.benchmarks}
 
     def is_listable(name: str) -> bool:
-        return not (name in timed or searches.is_random(name) or searches.may_be_absent(name))
+        return not (name in timed or run.searches.role(name))
 
     return list_passes(passed_path(hardware_path(config, run.stack)), run, is_listable)
 

@@ -22,6 +22,7 @@ from harness.runner.outcomes import case_status
 from harness.runner.state import CaseState
 from harness.runner.trials import Setting, Trial, Trials
 from harness.runner.worker import WorkerContext
+from harness.shared.searches import PASSED
 from harness.util.times import utc
 from harness.workflows.inputs import Inputs
 from harness.workflows.prepare import Prepared
@@ -53,7 +54,7 @@ class FindingJudge:
             if not failed or case.id in state.compared:
                 continue
             status = case_status(case, state, self.prepared.candidate.known)
-            compared = is_compared(case.id, inputs.request, inputs.config.searches)
+            compared = is_compared(case.id, inputs.request, state.searches)
             if compared and status.attempt and status.outcome in FAILING:
                 self.journal.add(found := self._compare(case, status.attempt))
                 if found.result == "shared" and not inputs.config.jira.existing:
@@ -136,13 +137,12 @@ class FindingJudge:
         request, state = self.inputs.request, self.journal.state
         if state.replay or request.purpose == "old stack" or not (why := self._shared_suspect()):
             return
-        for suite in self.prepared.candidate.suites.values():
-            search = suite.settings.search
-            ran = any(c.suite == suite.name and c.attempts for c in state.cases.values())
-            if search and search.replay and ran:
-                self.journal.add(records.ReplayWanted(why))
-                if self._fetch_passed(search.passed):
-                    self.journal.add(records.CasesFound(suite.name, [(search.replay, "exclusive")]))
+        searched = (c for c in state.cases.values() if c.attempts and state.searches.role(c.id))
+        replays = {state.searches.case_beside(case.id, "replay"): case.suite for case in searched}
+        for name in filter(None, replays):
+            self.journal.add(records.ReplayWanted(why))
+            if self._fetch_passed():
+                self.journal.add(records.CasesFound(replays[name], [(name, "exclusive")]))
 
     def _shared_suspect(self) -> str:
         state, stack = self.journal.state, self.prepared.candidate.fingerprint
@@ -157,7 +157,7 @@ class FindingJudge:
         alone = any(not self._other_device(state.cases[name], {}) for name in shared)
         return "there is no second device to try" if alone and not stack.on_cpu else ""
 
-    def _fetch_passed(self, pattern: str) -> bool:
+    def _fetch_passed(self) -> bool:
         """Copy the lists of the last runs before any outside change. False if there is none."""
         request, stack = self.inputs.request, self.prepared.candidate.fingerprint
         baseline, folder = self.prepared.criteria.gate.baseline, self.journal.folder
@@ -175,7 +175,7 @@ class FindingJudge:
             and past.head.stack.name in names
             and not past.head.outside_changes
             and not any(driver_changes(old, past.head.stack) for old in recorded)
-            and (files := list(past.folder.glob(pattern)))
+            and (files := list(past.folder.glob(PASSED)))
         )
         lists = list(zip(range(EARLIER_RUNS), runs, strict=False))
         for number, files in lists:

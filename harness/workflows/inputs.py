@@ -153,7 +153,7 @@ def criteria_for(inputs: Inputs, stack: Fingerprint, journal: Journal) -> Criter
         request.size or inputs.plan.size("cpu" if stack.on_cpu else stack.backend),
         KnownFailures(inputs.known_failures, stack),
         replace(gate, node=node_key(stack.host), nights=functools.cache(nights)),
-        functools.cache(lambda: rota_of(inputs.request, inputs.plan, config, stack, journal)),
+        functools.cache(lambda: rota_of(inputs.request, inputs.plan, stack, journal)),
         load_accepted(accepted_path(hardware_path(config, stack))),
         listed_passes(passed_path(hardware_path(config, stack)), stack)
         if request.use_baseline
@@ -177,7 +177,7 @@ def criteria_from_journal(
             request.size,
             KnownFailures([], stack),
             Gate(inputs.config.gate),
-            lambda: Rota({}, inputs.config.searches),
+            lambda: Rota({}),
             [],
         )
     criteria = criteria_for(inputs, state.stacks["stack"], journal)

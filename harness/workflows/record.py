@@ -81,6 +81,7 @@ def record(inputs: Inputs, criteria: Criteria, journal: Journal, stopped: str) -
         expected=state.expected,
         app_primitives=sorted(state.app_primitives),
         primitives={name: sorted(dtypes) for name, dtypes in sorted(state.primitives.items())},
+        search_tests=state.search_tests,
         cases=cases,
     )
     found = [Benchmark(name, "new") for name in evidence]
@@ -91,7 +92,7 @@ def record(inputs: Inputs, criteria: Criteria, journal: Journal, stopped: str) -
         cases=[case for case in cases if not _only_times_an_app(case, state)],
     )
     return Unassessed(
-        with_existing(run, state.compared, state.replay, inputs.config.searches),
+        with_existing(run, state.compared, state.replay),
         evidence,
         [f"{text} See {log}." for text, log in state.gaps.items()],
         sorted(state.edited),

@@ -127,10 +127,9 @@ class ProgressEstimate:
         suites = [s for name, s in self._inputs.plan.suites.items() if name in state.staged.roots]
         tests = sum(self._tests_left(suite, by_suite[suite.name]) for suite in suites)
         firsts = (case.attempts[0] for case in state.cases.values() if len(case.attempts) == 1)
-        searches = self._inputs.config.searches
         retries = sum(
             FINDING_SECONDS
-            if searches.finding_pattern(first.id)
+            if state.searches.is_finding(first.id)
             else first.duration + PROCESS_SECONDS
             for first in firsts
             if first.surprise

@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.config.plan import Plan
-from harness.config.settings import Config
 from harness.history.last_results import LastResult, last_results
 from harness.history.store import ANY_PURPOSE, History, Query
 from harness.results.run import Request, Turn, load_run
@@ -14,13 +13,11 @@ from harness.shared.fingerprint import Fingerprint
 from harness.util.times import utc
 
 
-def rota_of(
-    request: Request, plan: Plan, config: Config, stack: Fingerprint, journal: Journal
-) -> Rota:
+def rota_of(request: Request, plan: Plan, stack: Fingerprint, journal: Journal) -> Rota:
     """Decide which tests wait. Only runs that began earlier count, so resuming changes nothing."""
     state = journal.state
     if not (state.limit or plan.samples):
-        return Rota({}, config.searches)
+        return Rota({})
     staged = {suite.name: tuple(suite.paths) for suite in state.staged.records}
     suites = {
         name: replace(plan.suites[name], root=Path(root), scopes=staged[name])
@@ -35,7 +32,7 @@ def rota_of(
         last = last_results(history, stack, suites, state.started)
     tests = {target.partition("::")[2] for target in request.targets} - {""}
     named = [scope for scope in plan.scopes if scope.partition("::")[2] in tests]
-    return Rota(suites, config.searches, last, bool(state.limit), plan.samples, primitives, named)
+    return Rota(suites, last, bool(state.limit), plan.samples, primitives, named)
 
 
 def _of_new_stack(folder: Path) -> dict[str, LastResult]:

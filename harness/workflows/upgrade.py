@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.config.plan import make_plan
-from harness.config.searches import Searches
 from harness.config.settings import Config
 from harness.history.last_results import last_good_run
 from harness.history.project import project_of
@@ -44,21 +43,18 @@ def complete_upgrade(run: Run, folder: Path, limit: TimeLimit | None = None) -> 
         if (folder / OLD / JOURNAL).is_file():
             old = resume_run(folder / OLD, max_time=left)
         else:
-            searches = inputs.config.searches
-            passed = _passed_on_both(run, History.of(run.request, folder), searches)
+            passed = _passed_on_both(run, History.of(run.request, folder))
             if limit:  # only what did not pass can change the answer
                 passed = [c.id for c in run.cases if c.outcome == "passed" or c.waiting]
-                passed = [name for name in passed if not searches.is_random(name)]
+                passed = [name for name in passed if not run.searches.role(name)]
             # An application that was compared has just run on the old stack.
             compared = [c.id for c in run.cases if c.oracle and c.id == apps.case_id(c.suite)]
             write_json(folder / OLD / LEFT_OUT, [*passed, *compared])
-            old_inputs = read_inputs(
-                inputs.config, replace(_old_request(run, searches), max_time=left)
-            )
+            old_inputs = read_inputs(inputs.config, replace(_old_request(run), max_time=left))
             old = start_run(old_inputs, folder / OLD)
         journal.reload()
         journal.add(records.TimeElapsed(time.monotonic() - started))
-        comparisons = _comparisons(run, old, inputs.config.searches)
+        comparisons = _comparisons(run, old)
         if limit and (left := limit.left(len(run.cases))) < MIN_SECONDS:
             comparisons = {}
         for name, suite in comparisons.items():
@@ -69,18 +65,19 @@ def complete_upgrade(run: Run, folder: Path, limit: TimeLimit | None = None) -> 
     return complete_upgrade(resume_run(folder, max_time=left), folder, limit)
 
 
-def _comparisons(new: Run, old: Run, searches: Searches) -> dict[str, str]:
+def _comparisons(new: Run, old: Run) -> dict[str, str]:
     """The tests, with their suites, that are yet to compare what both stacks have measured."""
     passed = {case.id for case in old.cases if case.outcome == "passed"}
     both = (case for case in new.cases if case.outcome == "passed" and case.id in passed)
-    wanted = {searches.comparison_after(case.id): case.suite for case in both}
+    screens = (case for case in both if new.searches.role(case.id) == "screen")
+    wanted = {new.searches.case_beside(case.id, "comparison"): case.suite for case in screens}
     done = {"", *(case.id for case in new.cases)}
     return {name: suite for name, suite in wanted.items() if name not in done}
 
 
-def _old_request(new: Run, searches: Searches) -> Request:
+def _old_request(new: Run) -> Request:
     """The same tests, size and seed, and the programs that the new stack got wrong."""
-    findings = [case.id for case in new.cases if searches.finding_pattern(case.id)]
+    findings = [case.id for case in new.cases if new.searches.is_finding(case.id)]
     return replace(
         new.request,
         targets=[*new.request.targets, *findings],
@@ -96,13 +93,13 @@ def _old_request(new: Run, searches: Searches) -> Request:
     )
 
 
-def _passed_on_both(new: Run, store: History, searches: Searches) -> list[str]:
+def _passed_on_both(new: Run, store: History) -> list[str]:
     """The tests that passed on the new stack, and in a recent run of the very same old one."""
     alike = store.find(Query(new.stack.backend, same_stack=new.against, seed=new.request.seed))
     runs = store.load(reversed(alike[:MAX_REUSED_RUNS]))
     before = {case.id: case.outcome for _, run in runs for case in run.cases}
     passed = [case.id for case in new.cases if case.outcome == before.get(case.id) == "passed"]
-    return [name for name in passed if not searches.is_random(name)]
+    return [name for name in passed if not new.searches.role(name)]
 
 
 def against_recorded_run(

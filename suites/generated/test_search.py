@@ -91,17 +91,20 @@ def start(notes, add_case):
 
 
 # The saved seeds come first, so that the search knows the faults that they still show.
+@pytest.mark.random_search("finding")
 @pytest.mark.on_demand("name", saved(sharded=False))
 def test_seed(device, notes, name):
     check_seed(device, notes, name)
 
 
+@pytest.mark.random_search("finding")
 @pytest.mark.multi_device
 @pytest.mark.on_demand("name", saved(sharded=True))
 def test_sharded_seed(device, notes, name):
     check_seed(device, notes, name)
 
 
+@pytest.mark.random_search("part")
 @pytest.mark.parametrize("part", PARTS["unsharded"])
 def test_search(device, notes, items, start, mutator, part):
     seconds = PARTS["unsharded"][part]
@@ -111,12 +114,14 @@ def test_search(device, notes, items, start, mutator, part):
     assert_judged(clock.tally)
 
 
+@pytest.mark.random_search("part")
 @pytest.mark.multi_device
 @pytest.mark.parametrize("part", PARTS["sharded"])
 def test_sharded_search(device, notes, items, start, part):
     enumerate_part(device, notes, items, start(PARTS["sharded"][part]), part, sharded=True)
 
 
+@pytest.mark.random_search("screen")
 @pytest.mark.multi_device  # so that nothing else runs meanwhile
 @pytest.mark.parametrize("part", PARTS["costs"])
 def test_cost_search(device, notes, items, start, part):
@@ -133,6 +138,7 @@ def test_cost_search(device, notes, items, start, part):
     assert measured, "no program could be measured"
 
 
+@pytest.mark.random_search("screen")
 @pytest.mark.parametrize("part", PARTS["large"])
 def test_mutant_cost_search(device, notes, origin, start, request, part):
     folder, new = notes.folder, None
@@ -149,6 +155,7 @@ def test_mutant_cost_search(device, notes, origin, start, request, part):
     assert_judged(clock.tally)
 
 
+@pytest.mark.random_search("comparison")
 @pytest.mark.multi_device
 @pytest.mark.on_demand("parts_to_compare", [])
 def test_slowdown_search(device, notes, start, add_case, parts_to_compare):
@@ -170,6 +177,7 @@ def test_slowdown_search(device, notes, start, add_case, parts_to_compare):
         add_case(test_slower_seed, name)
 
 
+@pytest.mark.random_search("replay")
 @pytest.mark.multi_device
 @pytest.mark.on_demand("programs", [])
 def test_replay(device, notes, add_case, programs):
@@ -184,6 +192,7 @@ def test_replay(device, notes, add_case, programs):
         pytest.skip("No earlier run has left a program that this release can make.")
 
 
+@pytest.mark.random_search("replayed")
 @pytest.mark.multi_device
 @pytest.mark.on_demand("name", [])
 def test_replayed(device, notes, name):
@@ -191,6 +200,7 @@ def test_replayed(device, notes, name):
     check_seed(device, notes, name)
 
 
+@pytest.mark.random_search("finding")
 @pytest.mark.on_demand("name", [])
 def test_slower_seed(jax_benchmark, name):
     version, seed = parse(name) or (0, 0)

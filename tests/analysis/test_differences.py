@@ -10,7 +10,7 @@ from harness.gate.baseline import Baseline, BaselineEntry, Recording, timings_be
 from harness.history.last_results import last_good_run
 from harness.history.store import History
 from harness.results.run import Benchmark, Case, Request, SuiteRecord
-from tests.made_up import SEARCH, SEARCHES, XPU, night, saved, timed
+from tests.made_up import SEARCH, XPU, night, saved, timed
 
 NEW = replace(XPU, driver={"level-zero": "1.4"})
 FINE = Case("t.py::fine", "passed", suite="s")
@@ -20,7 +20,7 @@ def answer(old, new, keyword="", **of_old):
     request = Request(["weekly"], role="upgrade", recorded="old", strict=True, keyword=keyword)
     run = night(1, [FINE, *new], NEW, request=request, suites=[SuiteRecord("s")])
     old = night(0, [FINE, *old], **of_old)
-    return with_verdict(compare_with_old(run, old, SEARCHES), upgrade_gaps(run, old))
+    return with_verdict(compare_with_old(run, old), upgrade_gaps(run, old))
 
 
 def test_a_file_that_becomes_a_known_failure_lists_its_tests():

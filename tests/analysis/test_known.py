@@ -7,7 +7,7 @@ from harness.analysis.known import KnownFailures, read_entries
 from harness.results.run import Case, Request, Run, SuiteRecord
 from harness.shared.fingerprint import Fingerprint
 from harness.util.errors import InputError
-from tests.made_up import SEARCH, SEARCHES
+from tests.made_up import SEARCH, SEARCH_TESTS
 
 STACK = Fingerprint(backend="xpu", packages={"jax": "0.4.26", "some-plugin": "0.4.0.dev1"})
 
@@ -20,6 +20,7 @@ def run_of(cases, keyword=""):
         request=Request(["c"], keyword=keyword),
         suites=[SuiteRecord("c", ["c"])],
         benchmarks=[],
+        search_tests=SEARCH_TESTS,
         cases=cases,
     )
 
@@ -99,7 +100,7 @@ def test_an_entry_holds_for_its_backend_and_versions(file, limits, applies):
 def test_a_wrong_file_is_refused_and_left_alone(file, text, words):
     file.write_text(text)
     with pytest.raises(InputError, match=words):
-        known_edit.add(run_of([("a", "failed", "boom")]), file, "", "", SEARCHES)
+        known_edit.add(run_of([("a", "failed", "boom")]), file, "", "")
     assert file.read_text() == text
 
 
@@ -114,18 +115,16 @@ def test_a_wrong_file_is_refused_and_left_alone(file, text, words):
 def test_adding_keeps_what_people_wrote_and_any_text_in_ids(file, start):
     file.write_bytes(start.encode())
     name = 'a["\\n\x1b\u00e9]'
-    known_edit.add(run_of([(name, "failed", 'say "no"')]), file, "", "", SEARCHES)
+    known_edit.add(run_of([(name, "failed", 'say "no"')]), file, "", "")
     assert [entry.tests for entry in read_entries(file)] == [["z"], [f"c/t.py::{name}"]]
     assert "# ours" in file.read_text()
 
 
 def test_a_wildcard_is_written_and_pruned_only_on_a_whole_run(file):
     failing = [("a[1]", "failed", "boom"), ("a[2]", "failed", "boom")]
-    assert (
-        known_edit.add(run_of(failing, "a"), file, "", "", SEARCHES)[0].patterns[0].endswith("a[1]")
-    )
+    assert known_edit.add(run_of(failing, "a"), file, "", "")[0].patterns[0].endswith("a[1]")
     file.unlink()
-    assert known_edit.add(run_of(failing), file, "", "", SEARCHES)[0].patterns == ["c/t.py::a[*]"]
+    assert known_edit.add(run_of(failing), file, "", "")[0].patterns == ["c/t.py::a[*]"]
     for partial in (run_of([("a[1]", "passed")], "1"), run_of([("a[1]", "passed"), failing[1]])):
         assert known_edit.prune(partial, file)[0] == []
     assert known_edit.prune(run_of([("a[1]", "passed")]), file)[0] == ["c/t.py::a[*]"]
@@ -136,7 +135,7 @@ def test_a_generated_program_is_listed_by_its_kind_and_not_by_its_seed(file):
     kind = "RuntimeError: Generated program: wrong value in {}.\n3 of 8 elements are wrong."
     run = run_of([])
     run.cases.append(Case(f"{SEARCH}::test_seed[v2-1]", "failed", message=kind.format("sum")))
-    known_edit.add(run, file, "", "", SEARCHES)
+    known_edit.add(run, file, "", "")
     known, other = KnownFailures(read_entries(file), STACK), f"{SEARCH}::test_seed[v2-77]"
     assert known.expecting(other, kind.format("sum"))
     assert not known.expecting(other, kind.format("dot"))
@@ -149,7 +148,7 @@ def test_a_finding_is_known_only_with_a_listed_shrunk_program(file):
         run.cases.append(
             Case(f"{SEARCH}::test_seed[v3-{seed}]", "failed", message=message.format(program))
         )
-    known_edit.add(run, file, "", "", SEARCHES)
+    known_edit.add(run, file, "", "")
     file.write_text(file.read_text().replace("vmap: sum", "vmap: *sum"))
     known, other = KnownFailures(read_entries(file), STACK), f"{SEARCH}::test_seed[v3-70]"
     for program in ("jit: pad > sum (half)", "vmap: sum", "vmap: neg > sum"):
@@ -195,7 +194,7 @@ def test_plain_pytest_knows_a_file_that_cannot_be_imported(project):
 def test_one_model_size_does_not_speak_for_the_others(file):
     run = run_of([("a[large-1]", "failed", "boom"), ("a[large-2]", "failed", "boom")])
     run = replace(run, size="large")
-    assert len(known_edit.add(run, file, "", "", SEARCHES)[0].patterns) == 2
+    assert len(known_edit.add(run, file, "", "")[0].patterns) == 2
     file.write_text(file.read_text().replace("large-1", "*"))
     run = run_of([("a[small-1]", "passed")])
     run = replace(run, size="small")
@@ -205,7 +204,7 @@ def test_one_model_size_does_not_speak_for_the_others(file):
 @pytest.mark.parametrize("text", ["x" * 300, "out of memory", "bad byte \udcff \x1b[0 in it", "7"])
 def test_an_added_entry_excuses_what_was_seen_and_no_more(file, text):
     seen, name = f"RuntimeError: {text}", "test[\udcff]"
-    known_edit.add(run_of([(name, "failed", seen)]), file, "why \udcff", "", SEARCHES)
+    known_edit.add(run_of([(name, "failed", seen)]), file, "why \udcff", "")
     known = KnownFailures(read_entries(file), STACK)
     errors = (seen, "RuntimeError: other", f"{seen} and a corrupted heap")
     assert [bool(known.expecting(f"c/t.py::{name}", e)) for e in errors] == [True, False, False]

@@ -9,7 +9,7 @@ from harness.analysis.upgrade import compare_with_old
 from harness.analysis.verdict import with_verdict
 from harness.history.lost_tests import Acceptance, unaccepted
 from harness.results.run import Case, Loss, SuiteRecord
-from tests.made_up import SEARCH, SEARCHES, night
+from tests.made_up import SEARCH, night
 
 A, B = "s/test_a.py::T::test_a[x/y]", "s/test_b.py::test_b"
 BOTH = [Case(A, "passed"), Case(B, "passed")]
@@ -29,7 +29,7 @@ BOTH = [Case(A, "passed"), Case(B, "passed")]
     ],
 )
 def test_what_counts_as_lost(case, lost):
-    found = find_losses(night(1, [case, BOTH[1]]), [night(0, BOTH)], SEARCHES)
+    found = find_losses(night(1, [case, BOTH[1]]), [night(0, BOTH)])
     assert [loss.now for loss in found] == lost
 
 
@@ -43,23 +43,21 @@ def test_what_counts_as_lost(case, lost):
     ],
 )
 def test_a_run_that_did_not_reach_a_test_does_not_hide_its_loss(between):
-    assert A not in [loss.id for loss in find_losses(between, [night(0, BOTH)], SEARCHES)]
-    (loss,) = find_losses(night(2, BOTH[1:]), [between, night(0, BOTH)], SEARCHES)
+    assert A not in [loss.id for loss in find_losses(between, [night(0, BOTH)])]
+    (loss,) = find_losses(night(2, BOTH[1:]), [between, night(0, BOTH)])
     assert (loss.id, loss.passed_in) == (A, "xpu-0")
 
 
 def test_a_dropped_seed_or_a_shorter_search_is_no_loss():
     names = ("test_seed[v1-5]", "test_search[1]", "test_search[11]", "test_sharded_search[2]")
     cases = [Case(f"{SEARCH}::{name}", "passed") for name in names]
-    assert [loss.id for loss in find_losses(night(1, []), [night(0, cases)], SEARCHES)] == [
-        cases[1].id
-    ]
+    assert [loss.id for loss in find_losses(night(1, []), [night(0, cases)])] == [cases[1].id]
 
 
 def test_a_pull_request_loses_only_what_it_was_asked_to_run():
     run = night(1, [], suites=[SuiteRecord("s", ["s/test_b.py"])])
-    assert [loss.id for loss in losses_since_base(run, night(0, BOTH), SEARCHES)] == [B]
-    assert losses_since_base(run, night(0, BOTH, size="large"), SEARCHES) == []
+    assert [loss.id for loss in losses_since_base(run, night(0, BOTH))] == [B]
+    assert losses_since_base(run, night(0, BOTH, size="large")) == []
 
 
 def test_a_test_that_came_back_can_be_lost_again():
@@ -100,8 +98,8 @@ def test_a_baseline_lists_the_tests_that_passed_for_a_new_checkout_and_any_subfo
 
 def test_a_bundled_known_failure_excuses_no_test_that_passed_before():
     old, new = night(0, BOTH), night(1, [Case(A, "known-failure", unreviewed=True), BOTH[1]])
-    assert [loss.now for loss in find_losses(new, [old], SEARCHES)] == ["unreviewed"]
-    upgrade = with_verdict(compare_with_old(new, old, SEARCHES), [])
+    assert [loss.now for loss in find_losses(new, [old])] == ["unreviewed"]
+    upgrade = with_verdict(compare_with_old(new, old), [])
     assert (upgrade.verdict, upgrade.upgrade.newly_broken) == ("fail", [A])
 
 

@@ -11,7 +11,7 @@ from harness.analysis.known import KnownFailure, KnownFailures, read_entries
 from harness.analysis.upgrade import compare_with_old
 from harness.results.run import Case
 from suites.ops.tolerance import _describe
-from tests.made_up import SEARCHES, XPU, night
+from tests.made_up import XPU, night
 
 
 def ops(value):
@@ -56,21 +56,21 @@ def failure(check, value, name="t.py::a"):
 @pytest.mark.parametrize("check", CHECKS)
 def test_a_new_entry_excuses_a_like_mismatch_and_no_far_worse_one(tmp_path, check):
     file, old = tmp_path / "known.toml", night(0, [failure(check, 1.000001)])
-    known_edit.add(old, file, "", "", SEARCHES)
+    known_edit.add(old, file, "", "")
     known = KnownFailures(read_entries(file), XPU)
     values = {1.000003: True, float("nan"): False, float("inf"): False, 1e30: False, -1e30: False}
     values |= {} if check in ("close", "worded") else {1.001: False}  # those state no difference
     for value, excused in values.items():
         case = failure(check, value)
         assert bool(known.expecting(case.id, case.message)) is excused, case.message
-        upgrade = compare_with_old(night(1, [case]), old, SEARCHES).upgrade
+        upgrade = compare_with_old(night(1, [case]), old).upgrade
         assert (upgrade.already_broken if excused else upgrade.newly_broken) == [case.id]
 
 
 def test_one_test_that_is_far_off_does_not_widen_the_bound_of_another(tmp_path):
     file = tmp_path / "known.toml"
     cases = [failure("allclose", 1.000002), failure("allclose", np.nan, "t.py::b")]
-    known_edit.add(night(0, cases), file, "", "", SEARCHES)
+    known_edit.add(night(0, cases), file, "", "")
     bounds = {entry.tests[0]: entry.max_difference for entry in read_entries(file)}
     assert bounds == {"t.py::a": 1e-4, "t.py::b": float("inf")}
     said = KnownFailures(read_entries(file), XPU).why_not("t.py::a", failure("allclose", 3).message)

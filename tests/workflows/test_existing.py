@@ -13,20 +13,25 @@ SEARCH = """
         return names & {*os.environ["WRONG"].split(), *getattr(FAULTS, "WRONG", ())}
     try: import plugin as FAULTS
     except ImportError: FAULTS = None
+    @pytest.mark.random_search("part")
     def test_search(add_case):
-        pathlib.Path(os.environ["HARNESS_RUN"], "passed.txt").write_text("earlier")
+        (notes := pathlib.Path(os.environ["HARNESS_RUN"], "search")).mkdir(exist_ok=True)
+        (notes / "passed-1.json").write_text("earlier")
         for name in filter(wrong, ["a", "b"]):
             state = pathlib.Path(os.environ["HARNESS_SEARCH_STATE"])
             state.mkdir(parents=True, exist_ok=True)
             (state / f"{name}.py").touch()
             add_case(test_seed, name)
+    @pytest.mark.random_search("finding")
     @pytest.mark.on_demand("name", [])
     def test_seed(name):
         if wrong(name): raise RuntimeError(f"Generated program: wrong value in {name}.")
+    @pytest.mark.random_search("replay")
     @pytest.mark.on_demand("which", [])
     def test_replay(add_case, which):
         for file in pathlib.Path(os.environ["HARNESS_RUN"]).glob("earlier/*"):
             if wrong(name := file.read_text()): add_case(test_replayed, name)
+    @pytest.mark.random_search("replayed")
     @pytest.mark.on_demand("name", [])
     def test_replayed(name): test_seed(name)
 """
@@ -35,13 +40,7 @@ CONFIG = """
 env.OLD = 1
 [suites.search]
 paths = ["test_s.py"]
-[suites.search.search]
-parts = "test_s.py::test_search"
-first_parts = "test_s.py::test_search"
-findings = "test_s.py::test_seed[*]"
-passed = "passed.txt"
-replay = "test_s.py::test_replay[all]"
-replayed = "test_s.py::test_replayed[*]"
+search = true
 """
 
 

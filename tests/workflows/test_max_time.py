@@ -22,7 +22,7 @@ from harness.runner.time_limit import TimeLimit
 from harness.shared.fingerprint import Fingerprint
 from harness.util.interrupts import TimeIsUp, interruptible
 from harness.workflows.turns import rota_of
-from tests.made_up import SEARCHES, night, saved
+from tests.made_up import night, saved
 
 # Each worker counts the tests that began, and the fourth hangs. Once it does, the clock that the
 # controller's limit goes by jumps to the end, so no test waits for a real limit.
@@ -127,8 +127,8 @@ def test_failures_and_benchmarks_come_first_and_then_the_oldest(tmp_path):
 
 def test_a_test_that_waited_is_lost_once_it_is_skipped():
     waited = night(1, [Case("t.py::a", "not-run", waiting=Turn("first", "2025", True))])
-    assert find_losses(waited, [night(0, [Case("t.py::a", "passed")])], SEARCHES) == []
-    (loss,) = find_losses(night(2, [Case("t.py::a", "skipped")]), [waited], SEARCHES)
+    assert find_losses(waited, [night(0, [Case("t.py::a", "passed")])]) == []
+    (loss,) = find_losses(night(2, [Case("t.py::a", "skipped")]), [waited])
     assert loss.passed_in == "first"
 
 

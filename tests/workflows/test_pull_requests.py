@@ -5,7 +5,6 @@ import pytest
 from harness.analysis.inherited import with_inherited
 from harness.results.run import Benchmark, Cost, Request, Run
 from harness.shared.fingerprint import Fingerprint
-from tests.made_up import SEARCHES
 
 
 @pytest.mark.slow
@@ -71,7 +70,7 @@ def test_a_regression_is_inherited_only_if_it_got_no_worse(verdict, ratio, inher
         return Run(verdict="fail", stack=Fingerprint(), benchmarks=benchmarks, cases=[])
 
     new = run("regression", 1.33)
-    new = with_inherited(new, run(verdict, ratio), SEARCHES)
+    new = with_inherited(new, run(verdict, ratio))
     assert new.benchmarks[0].inherited is inherited
 
 
@@ -81,7 +80,7 @@ def test_a_rise_in_memory_is_not_excused_by_a_smaller_one():
         benchmarks = [Benchmark("b", "regression", 1.0, threshold=0.05, costs=costs)]
         return Run(verdict="fail", stack=Fingerprint(), benchmarks=benchmarks, cases=[])
 
-    same, worse = (with_inherited(run(ratio), run(1.2), SEARCHES) for ratio in (1.25, 2.0))
+    same, worse = (with_inherited(run(ratio), run(1.2)) for ratio in (1.25, 2.0))
     assert (same.benchmarks[0].inherited, worse.benchmarks[0].inherited) == (True, False)
 
 
@@ -91,7 +90,7 @@ def test_a_slowdown_against_the_targets_wheel_is_not_excused_by_the_targets_own(
         return Run(verdict="fail", stack=Fingerprint(), benchmarks=benchmarks, cases=[], **more)
 
     paired = run(1.2, request=Request([], against="default", use_baseline=False))
-    assert not with_inherited(paired, run(1.3), SEARCHES).benchmarks[0].inherited
+    assert not with_inherited(paired, run(1.3)).benchmarks[0].inherited
 
 
 def test_a_failure_is_inherited_only_if_each_of_its_errors_is(project):
