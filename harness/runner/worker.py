@@ -191,7 +191,7 @@ class LocalWorker:
             (folder / "task.json").write_text(json.dumps(vars(task)))
         self._events = (folder / "events.jsonl").open("w+b")
         self._output = (folder / "output.log").open("a+b")
-        module = "harness.worker.apps.main" if suite.app else "harness.worker.main"
+        module = "harness.apps.worker.main" if suite.app else "harness.worker.main"
         command = boot_command(context.stack.python, module, str(folder / "task.json"))
         server = server_spec(spec)
         forked = servers.fork(server, folder / "task.json", late) if servers and server else None

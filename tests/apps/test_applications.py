@@ -218,7 +218,7 @@ def test_a_script_with_no_tests_is_not_run_as_one(project):
 def test_a_write_that_the_mirror_refuses_is_no_failure_of_the_stack(project):
     project.fork_workers = False
     refusing = """
-        from harness.worker.apps import kernel
+        from harness.apps.worker import kernel
         def refuse(): raise OSError("forbidden here")
         kernel.unshare_mounts = refuse
     """

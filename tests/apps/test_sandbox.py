@@ -13,7 +13,7 @@ from harness.config.settings import PACKAGE
 DRIVER = """
 import os, sys
 from pathlib import Path
-from harness.worker.apps import kernel, sandbox
+from harness.apps.worker import kernel, sandbox
 
 top, way = Path(sys.argv[1]), sys.argv[2]
 

@@ -12,13 +12,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from harness.apps.worker.sandbox import Access, Sandbox, SandboxError
+from harness.apps.worker.timer import SAMPLE_SECONDS, AppTimer, descendants, signal_each
 from harness.programs.watching import PROCESSES, Watch
 from harness.shared.apps import FILES, FILES_INDEX, PRINTED, AppTask, is_output
 from harness.shared.messages import Outcome
 from harness.shared.programs import ProcessFacts
 from harness.shared.signature import MAX_MESSAGE
-from harness.worker.apps.sandbox import Access, Sandbox, SandboxError
-from harness.worker.apps.timer import SAMPLE_SECONDS, AppTimer, descendants, signal_each
 
 POLL_SECONDS = 0.02
 DUMP_SECONDS = 0.5
@@ -47,7 +47,7 @@ def run_application(
 ) -> Ended:
     """Run it to its end, calling `tick` often. What it printed and wrote goes to `watch.folder`.
 
-    Its stderr is this process's. `progress` is for a AppTimer, to keep it in step with another.
+    Its stderr is this process's. `progress` is for an AppTimer, to keep it in step with another.
     """
     observed, cwd = Path(watch.folder), Path(app.cwd).resolve()
     shutil.rmtree(observed, ignore_errors=True)  # of an attempt before

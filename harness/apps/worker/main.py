@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from harness.apps.worker.application import Ended, run_application
 from harness.programs import actions
 from harness.programs.deviceless import CardCompiler
 from harness.programs.watching import Watch
@@ -30,7 +31,6 @@ from harness.shared.messages import (
     WorkerTask,
     encode,
 )
-from harness.worker.apps.application import Ended, run_application
 from harness.worker.controls import Control
 from harness.worker.interleaving import RoundServer
 from harness.worker.source_files import SourceFiles

@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.apps.worker import kernel
 from harness.shared.apps import remove_tree
-from harness.worker.apps import kernel
 
 MAX_COPIED_BYTES = 1 << 20
 MAX_MIRRORED = 20_000
