@@ -10,36 +10,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from harness.analysis.errors import (
+    error_of,
+    is_disk_error,
+    missing_library,
+    plain_headline,
+)
 from harness.analysis.grouping import in_applications
-from harness.analysis.missing import missing_library
 from harness.results.explanation import Explanation
 from harness.results.run import FAILING_OR_FLAKY, Benchmark, Case, Run, read_log
 from harness.results.ticket_links import CauseKind
 from harness.shared.ids import function_of
-from harness.shared.signature import headline, normalise, signature
+from harness.shared.signature import headline
 from harness.util.credentials import scrub
 
 _FRAME = re.compile(r'^(?:\S+:\d+: |\s*File ".*", line \d+,? )in (test\w*)$', re.M)
-_DISK_ERROR = re.compile(
-    r"No space left on device|Disk quota exceeded|Stale file handle|Read-only file system"
-)
-_EXCEPTION = re.compile(r"(?:\w+\.)*(\w*(?:Error|Exception|Warning|Failed)\w*)(?:: ?|$)")
-_FINDING = re.compile(r"RuntimeError: Generated program: (.*?)\.?")
-_SILENT_DEATH = re.compile(r"The process ([^:]*?)(?: in \S+)?$")
-# What NumPy, unittest and pytest say of any wrong value. The rest of the line is the test's data.
-_GENERIC_ASSERTION = re.compile(
-    r"$|assert\b|DID NOT |Not equal to tol|(Arrays|Items|Tuples|Lists|Sequences) (are not|differ)"
-    r"|.*( != | == | is not (true|false|None)| not (raised|triggered|found in|less|greater))"
-)
-_BACKEND_ERROR = re.compile(
-    r"\b(UNIMPLEMENTED|INTERNAL|NOT_FOUND|RESOURCE_EXHAUSTED|FAILED_PRECONDITION):"
-    r"|(?i:\b(not implemented|unimplemented|not supported|unsupported|(no|missing) (\w+ )?kernel))"
-)
-# Python's own messages, which read the same wherever they arise.
-_GENERIC_ERROR = re.compile(
-    r"(Index|Key|ZeroDivision|Overflow|Recursion|Memory|Timeout)Error|StopIteration"
-    r"|.*'NoneType' object|.*values to unpack|.*could not be broadcast|.*math domain error"
-)
 
 
 @dataclass
@@ -94,16 +79,6 @@ class Cause:
     def suite(self) -> str:
         """The suite that has most of its cases."""
         return Counter(member.suite for member in self.members).most_common(1)[0][0]
-
-
-def plain_headline(message: str) -> str:
-    """An error's first line, for a reader: without classes and paths that say nothing."""
-    line = headline(message)
-    if finding := _FINDING.fullmatch(line):
-        symptom = re.sub(r"\s*\bvs\. \)", "", finding[1])  # what is left of a check's values
-        return f"A generated program: {symptom}"
-    line = re.sub(r"^(\w+\.)*(Jax|Xla)RuntimeError: (?=[A-Z_]+: )", "", line)  # its code says more
-    return re.sub(r" \(/\S+/site-packages/\S+\)$", "", line)
 
 
 def digest(*parts: str) -> str:
@@ -203,10 +178,6 @@ def is_machine_fault(case: Case) -> bool:
     return case.outcome in FAILING_OR_FLAKY and is_disk_error(case.message)
 
 
-def is_disk_error(message: str) -> bool:
-    return bool(_DISK_ERROR.search(headline(message)))
-
-
 def _is_fault(case: Case) -> bool:
     return case.outcome in FAILING_OR_FLAKY and not (
         case.inherited or case.unconfirmed or is_machine_fault(case)
@@ -218,26 +189,6 @@ def _urgency(cause: Cause) -> tuple[bool, bool, bool, int, str]:
     vague = cause.kind == "failure" and not cause.shared
     elsewhere = not in_applications(cause.cases)
     return cause.kind == "flaky", elsewhere, vague, -len(cause.members), cause.key
-
-
-def error_of(outcome: str, message: str) -> tuple[str, bool]:
-    """The error's signature, and whether it identifies the fault without the test's name."""
-    if outcome == "timeout":
-        return "timeout", False
-    line = headline(message)
-    if outcome == "crashed" and (death := _SILENT_DEATH.match(line)):
-        return death[1], False  # where a corrupted process dies is chance
-    exception = _EXCEPTION.match(line)
-    name, text = (exception[1], line[exception.end() :]) if exception else ("", line)
-    # The same error has had several classes, and names the function that was being compiled.
-    name = name.replace("XlaRuntimeError", "JaxRuntimeError")
-    error = signature(f"{name}: " + re.sub(r"\b(p?jit)(\([^()]*\)|_[\w<>]+)", r"\1", text))
-    if _BACKEND_ERROR.search(text):
-        return error, True
-    if name in ("AssertionError", "Failed") or text.startswith("assert "):
-        return ("assertion" if _GENERIC_ASSERTION.match(text) else error), False
-    has_text = re.search(r"[^\W\d]{2}", re.sub(r"<\w+>", "", normalise(text)))
-    return error, bool(has_text) and not _GENERIC_ERROR.match(error)
 
 
 def _test_of(case_id: str, log: str = "") -> str:

@@ -1,13 +1,10 @@
 """Marks the faults that a pull request shares with its target branch."""
 
-import re
 from collections.abc import Container
 from dataclasses import replace
 
-from harness.analysis.mismatch import bound_for, is_within
+from harness.analysis.errors import bound_for, comparable, is_within, same_symptom
 from harness.results.run import FAILING, Benchmark, Case, Run
-from harness.shared.signature import join_numbers, signature
-from harness.util.credentials import scrub
 
 
 def with_inherited(run: Run, base: Run, broken: Container[str] = FAILING) -> Run:
@@ -17,10 +14,10 @@ def with_inherited(run: Run, base: Run, broken: Container[str] = FAILING) -> Run
     """
     failures = {case.id: case for case in base.cases if case.outcome in broken}
     tried = {case.id for case in base.cases if case.outcome != "not-run"}
-    kinds = {_error(c.message) for name, c in failures.items() if run.searches.is_finding(name)}
+    kinds = {comparable(c.message) for name, c in failures.items() if run.searches.is_finding(name)}
 
     def compared(case: Case) -> Case:
-        old, error = failures.get(case.id), _error(case.message)
+        old, error = failures.get(case.id), comparable(case.message)
         if not run.searches.is_finding(case.id):
             return _compared(case, old) if old else case
         if case.id in tried:
@@ -42,26 +39,15 @@ def with_inherited(run: Run, base: Run, broken: Container[str] = FAILING) -> Run
 
 def _compared(case: Case, old: Case) -> Case:
     """The case as inherited if each of its errors is; or else with its first new error shown."""
-    had = [(_error(message), bound_for(message)) for message in (old.message, *old.other_errors)]
+    had = [
+        (comparable(message), bound_for(message)) for message in (old.message, *old.other_errors)
+    ]
     errors = [case.message, *case.other_errors]
     for message in errors:
-        kind = _error(message)
+        kind = comparable(message)
         if not any(kind == error and is_within(message, bound) for error, bound in had):
             return replace(case, message=message, other_errors=[e for e in errors if e != message])
     return replace(case, inherited=True)
-
-
-def _error(message: str) -> str:
-    return join_numbers(signature(scrub(message)))
-
-
-def same_symptom(one: str, other: str) -> bool:
-    """Whether a generated program's two errors agree but for the operation, which depends on the
-    shrinking."""
-    first, second = (
-        re.split(" in | that does not repeat", _error(text))[0] for text in (one, other)
-    )
-    return first == second
 
 
 def _as_bad(new: Benchmark, old: Benchmark | None) -> bool:

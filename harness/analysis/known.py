@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion
 from pydantic import AfterValidator, Field, StrictBool
 
-from harness.analysis.mismatch import is_within, mismatch_in
+from harness.analysis.errors import is_within, mismatch_in
 from harness.config.settings import BUNDLED, Config
 from harness.config.values import ListOf, Name, Table, Text, load_written
 from harness.results.run import Case

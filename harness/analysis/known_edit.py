@@ -10,6 +10,7 @@ from typing import Any
 
 import tomlkit
 
+from harness.analysis.errors import bound_for
 from harness.analysis.known import (
     FORMAT,
     KnownFailure,
@@ -18,7 +19,6 @@ from harness.analysis.known import (
     program_in,
     read_entries,
 )
-from harness.analysis.mismatch import bound_for
 from harness.results.run import FAILING, Case, Run
 from harness.shared.ids import PatternIndex, file_of, function_of, within
 from harness.util.files import locked, read_text, write_text

@@ -32,7 +32,7 @@ class WrongProgram:
 
 @dataclass(frozen=True)
 class Judged:
-    findings: list[WrongProgram]
+    wrong_programs: list[WrongProgram]
     """In the order of their calls."""
     count: int
     """How many programs were judged."""
@@ -64,10 +64,10 @@ def judge_programs(
     # Near its optimum, a gradient is all rounding. An earlier call can still show that the two
     # stacks differ by rounding alone; one that gave the same bits may have had little to compute.
     close = set()
-    findings: list[WrongProgram]
+    wrong_programs: list[WrongProgram]
     for nudges in (1, NUDGES):  # most are settled by one
         answers = oracle.answers([call for (call, _), _ in waiting], nudges)
-        doubtful, findings = [], []
+        doubtful, wrong_programs = [], []
         for ((call, module), found), answer in zip(waiting, answers, strict=True):
             if not (answer and answer.outputs is not None and found.outputs is not None):
                 continue
@@ -76,7 +76,7 @@ def judge_programs(
             if results.wrong:
                 place, worst = next(iter(results.wrong.items()))
                 right = replace(call, outputs=answer.outputs)
-                findings.append(WrongProgram(right, module.text, worst, place))
+                wrong_programs.append(WrongProgram(right, module.text, worst, place))
                 doubtful.append(((call, module), found))
             elif results.settled:
                 settled.add((call.executable, call.call))
@@ -88,7 +88,7 @@ def judge_programs(
     shares = shares_of(old)
     judged = shares.keys() - unjudged
     return Judged(
-        findings,
+        wrong_programs,
         len(judged),
         sum(shares[name] for name in judged),
         sum(shares[name] for name in judged & borrowed),

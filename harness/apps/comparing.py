@@ -38,16 +38,16 @@ def compare(
     judged = None
     if not verdicts["changed"] and (verdicts["too-sensitive"] or opaque):
         judged = judge_programs(oracle, new.programs, runner)
-        by_own_module = any(finding.text != finding.old.text for finding in judged.findings)
+        by_own_module = any(wrong.text != wrong.old.text for wrong in judged.wrong_programs)
         if by_own_module and oracle.vary(nudged=False) and oracle.measured.varying:
             judged = judge_programs(oracle, new.programs, runner)
-    finding = judged.findings[0] if judged and judged.findings else None
-    if finding:
-        outputs = [_blamed(output, finding) for output in outputs]
+    wrong = judged.wrong_programs[0] if judged and judged.wrong_programs else None
+    if wrong:
+        outputs = [_blamed(output, wrong) for output in outputs]
     outputs.sort(key=lambda output: (_ORDER.index(output.verdict), -(output.difference or 0)))
     found = ComparedOutputs(oracle.name, _listed(outputs))
-    if verdicts["changed"] or finding:
-        return replace(found, change=_change(subject, outputs, finding, stream))
+    if verdicts["changed"] or wrong:
+        return replace(found, change=_change(subject, outputs, wrong, stream))
     return replace(found, doubt=_doubt(outputs, judged, oracle), note=_how(outputs, judged))
 
 
@@ -107,10 +107,10 @@ def _differs_unread(name: str, oracle: Oracle, new: Observation) -> bool:
     return not old.dtype and other is not None and other.digest != old.digest
 
 
-def _blamed(output: Output, finding: WrongProgram) -> Output:
+def _blamed(output: Output, wrong: WrongProgram) -> Output:
     if output.verdict != "too-sensitive":
         return output
-    note = f"{output.note}, but the program {function_of(finding.old)} has changed"
+    note = f"{output.note}, but the program {function_of(wrong.old)} has changed"
     return replace(output, verdict="changed", note=note)
 
 
@@ -119,8 +119,8 @@ def _listed(outputs: list[Output]) -> list[Output]:
     return outputs[:MAX_PLOTTED] + unplotted
 
 
-def describe_finding(finding: WrongProgram) -> str:
-    call, worst = finding.old, finding.worst
+def describe_wrong(wrong: WrongProgram) -> str:
+    call, worst = wrong.old, wrong.worst
     place = f", called at {call.source}," if call.source else ""
     cut = f" with its loops cut to {call.edits.trips} trips" if call.edits.trips else ""
     return (
@@ -136,12 +136,12 @@ def _figures(output: Output) -> str:
     return f"off by {output.difference:.2g} of its size{spread}"
 
 
-def _change(subject: str, outputs: list[Output], finding: WrongProgram | None, stream: str) -> str:
+def _change(subject: str, outputs: list[Output], wrong: WrongProgram | None, stream: str) -> str:
     changed = [output for output in outputs if output.verdict == "changed"]
     first = f", as in {min(output.name for output in changed)}" if changed else ""
     lines = [f"The results of {subject} have changed{first}.", stream]
-    if finding:
-        lines.append(describe_finding(finding))
+    if wrong:
+        lines.append(describe_wrong(wrong))
     else:
         lines += [f"{output.name}: {output.note}" for output in changed[:MAX_IN_MESSAGE]]
     return "\n".join(filter(None, lines))

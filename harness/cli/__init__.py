@@ -40,7 +40,7 @@ COMMANDS = {
 }
 
 
-def build_parser(wanted: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentParser:
+def build_parser(wanted: Sequence[str] = tuple(COMMANDS)) -> Parser:
     """Build the parser. Only the commands in `wanted` are imported and get their arguments."""
     parser = Parser(
         prog="harness",
@@ -66,7 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if sys.platform != "linux":
         return _fail("it runs on Linux only, as the GPU plugins do. On Windows, use WSL.", 2)
     try:
-        arguments = build_parser([word for word in argv if word in COMMANDS][:1]).parse_args(argv)
+        arguments = build_parser([word for word in argv if word in COMMANDS][:1]).parse(argv)
         if "verbose" in arguments:
             _log_to_stderr()
         return int(arguments.handler(arguments))

@@ -16,6 +16,7 @@ from harness.diagnose.bisect.commits import commit_versions
 from harness.diagnose.bisect.releases import index_versions, wheel_versions
 from harness.diagnose.bisect.search import bisect
 from harness.diagnose.bisect.versions import BaseStack, Versions, image_versions
+from harness.report.progress import tell
 from harness.results.bisection import NAME, Bisection, Step, load_bisection
 from harness.stack.opening import open_stack
 from harness.stack.probing import probe
@@ -75,12 +76,10 @@ def handle(arguments: argparse.Namespace) -> int:
     base = BaseStack(inputs.config, stack, found.fingerprint, folder / ".work")
     versions = _versions(arguments, base, inputs.plan)
     hide_from_pytest(base.folder)
-    options.tell([f"{count(len(versions.names), 'version')} to search, in {shown(folder)}"])
+    tell(f"{count(len(versions.names), 'version')} to search, in {shown(folder)}")
     request = replace(inputs.request, backend=found.fingerprint.backend)
     try:
-        bisect(
-            record, base, request, versions, folder, lambda step: options.tell([_describe(step)])
-        )
+        bisect(record, base, request, versions, folder, lambda step: tell(_describe(step)))
     except KeyboardInterrupt:
         raise StackError("It was interrupted. The same command goes on from here.") from None
     case = [f"It follows {record.case}"] if record.case else []

@@ -14,6 +14,7 @@ from harness.jenkins import agent
 from harness.jenkins.earlier_runs import find_base
 from harness.jenkins.pipeline import BuildRun, plan_build, review_branch
 from harness.jenkins.wheels import save_wheels, target_commit, wheels_of_commit
+from harness.report.progress import tell
 from harness.results.folder import JOURNAL, RESULTS, SEARCH_STATE
 from harness.runner.journal import read_state
 from harness.util.errors import HarnessError, InputError
@@ -46,7 +47,7 @@ class _Steps:
             *map(str, words),
             *(["--config", str(self._config.file)] if self._config.file else []),
         ]
-        options.tell([f"+ harness {' '.join(arguments)}"])
+        tell(f"+ harness {' '.join(arguments)}")
         return main(arguments)
 
     def _folders(self) -> tuple[Path, Path]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from harness.cli import options
 from harness.config.loading import load_config
+from harness.report.progress import tell
 from harness.report.terminal import table
 from harness.runner.balance import Durations
 from harness.shared.signature import headline
@@ -30,18 +31,13 @@ def handle(arguments: argparse.Namespace) -> int:
         options.show(ids)
     uncollected = [case.attempts[0] for case in found.cases if case.attempts]
     timed = sum(case.kind == "benchmark" for case in found.cases)
-    options.tell(
-        [
-            *(f"{a.id} {a.outcome} on import: {headline(a.message)}" for a in uncollected),
-            *(f"Suite '{name}' is not available: {why}" for name, why in found.unavailable.items()),
-            *_totals(by_suite, found.durations, found.stack.backend),
-            *(
-                [f"The gate's own time for {count(timed, 'benchmark')} comes on top."]
-                if timed
-                else []
-            ),
-        ]
+    tell(
+        *(f"{a.id} {a.outcome} on import: {headline(a.message)}" for a in uncollected),
+        *(f"Suite '{name}' is not available: {why}" for name, why in found.unavailable.items()),
+        *_totals(by_suite, found.durations, found.stack.backend),
     )
+    if timed:
+        tell(f"The gate's own time for {count(timed, 'benchmark')} comes on top.")
     return 1 if any(a.failed for a in uncollected) else 3 if found.unavailable or not ids else 0
 
 

@@ -45,14 +45,20 @@ class Parser(argparse.ArgumentParser):
             help="log each step and each process",
         )
 
+    def parse(self, words: Sequence[str]) -> argparse.Namespace:
+        """As `parse_args`, with a hint if the words left over may be an application's."""
+        arguments, rest = self.parse_known_args(words)
+        if rest:
+            message = f"unrecognized arguments: {' '.join(rest)}"
+            if vars(arguments).get("apps"):
+                message += '. If they are the application\'s, quote it whole: --app "a.py --n 4"'
+            self.error(message)
+        return arguments
+
     def error(self, message: str) -> NoReturn:
         if wrong := re.search(r"invalid choice: '(.*)' \(choose from (.*)\)", message):
             choices = re.findall(r"[\w-]+", wrong[2])
             message = f"there is no '{wrong[1]}'. {suggest(wrong[1], choices)}"
-        if message.startswith("unrecognized") and "--app" in sys.argv:
-            message += (
-                '. If they are the application\'s, quote it whole: --app "train.py --steps 4"'
-            )
         raise InputError(f"{message.rstrip('.')}. See `{self.prog} --help`.")
 
 
@@ -256,11 +262,6 @@ def with_stack(arguments: argparse.Namespace, config: Config) -> tuple[Config, s
 
 def show(lines: Iterable[str]) -> None:
     print("\n".join(map(printable, lines)), flush=True)
-
-
-def tell(lines: Iterable[str]) -> None:
-    """Print what is for the reader, and not for a program that reads stdout."""
-    print("\n".join(map(printable, lines)), file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:

@@ -1,8 +1,6 @@
 """`harness run`."""
 
 import argparse
-from collections.abc import Iterator
-from pathlib import Path
 
 from harness.cli import options
 from harness.cli.baseline import finish_recording
@@ -17,12 +15,10 @@ from harness.runner.journal import read_request
 from harness.runner.time_limit import TimeLimit
 from harness.util.errors import InputError
 from harness.util.files import shown
-from harness.util.formatting import duration
-from harness.workflows.dry_run import unchecked_paths
-from harness.workflows.inputs import Inputs, read_inputs, stored_inputs
+from harness.workflows.dry_run import describe_run
+from harness.workflows.inputs import read_inputs, stored_inputs
 from harness.workflows.last_failed import last_failed
 from harness.workflows.run import new_folder, resume_run, start_run
-from harness.workflows.time_left import describe_estimate
 from harness.workflows.upgrade import complete_upgrade
 
 
@@ -77,9 +73,7 @@ def handle(arguments: argparse.Namespace) -> int:
         inputs = with_explaining(inputs, any(tier.explain for tier in inputs.plan.tiers))
         folder = arguments.out.absolute() if arguments.out else new_folder(inputs)
         if arguments.dry_run:
-            options.show(
-                [*_describe_plan(inputs), *unchecked_paths(inputs), describe_estimate(inputs)]
-            )
+            options.show(describe_run(inputs))
             if request.site:
                 options.show(["", *JobFollower(inputs.config, request, folder, print).preview()])
             return 0
@@ -98,28 +92,3 @@ def _refuse_other_arguments(arguments: argparse.Namespace) -> None:
         raise InputError(
             f"--resume goes on with the run's own settings. Leave out: {', '.join(others)}."
         )
-
-
-def _describe_plan(inputs: Inputs) -> Iterator[str]:
-    request, plan = inputs.request, inputs.plan
-    sizes = {request.size or plan.size(backend) for backend in ("cpu", "cuda")}
-    size = request.size or plan.size(request.backend)
-    if request.backend == "auto" and len(sizes) > 1:
-        size += f" ({plan.size('cpu')} on the CPU)"
-    yield f"Stack '{request.stack}' on {request.backend}, model size {size}"
-    if request.compile_for:
-        yield f"Each program is also compiled for the {request.compile_for}"
-    if request.against:
-        wheels = "".join(f", with {Path(wheel).name}" for wheel in request.against_install)
-        yield f"Timings are paired with stack '{request.against}'{wheels}"
-    yield f"The gate may measure again for {duration(inputs.budget)}"
-    for suite in plan.suites.values():
-        if suite.app:
-            yield f"{suite.name} in {suite.app_folder}: {suite.app.shell_line}"
-            continue
-        settings = suite.settings
-        origin = str(settings.checkout or settings.ref).replace("{jax}", "<the stack's jax>")
-        source = f" from {origin}" if settings.outside else ""
-        sample = f", a sample of {plan.samples[suite.name]}" if suite.name in plan.samples else ""
-        yield f"{suite.name}{source}{sample}, {settings.timeout:g} s a test"
-        yield from (f"  {scope}" for scope in suite.scopes)

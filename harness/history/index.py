@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from harness.analysis.causes import plain_headline
+from harness.analysis.errors import plain_headline
 from harness.backends import backend_of
 from harness.gate.statistics import typical
 from harness.history.store import PastRun

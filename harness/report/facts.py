@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import get_args
 
-from harness.analysis.causes import plain_headline as plain_headline
+from harness.analysis.errors import plain_headline as plain_headline
 from harness.results.explanation import Explanation
 from harness.results.run import (
     DECISIONS,

@@ -7,8 +7,7 @@ from typing import get_args
 
 import pandas as pd
 
-from harness.analysis.matrix import Entry, Matrix
-from harness.analysis.support import Subject, Support
+from harness.analysis.matrix import Entry, Matrix, Subject, Support
 from harness.report.csv_files import write_csv
 from harness.report.facts import describe_stack
 from harness.report.render import write_page

@@ -1,5 +1,6 @@
 """Shows that a run is alive: one line kept up to date on a terminal, plain lines elsewhere."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -55,3 +56,9 @@ def _live_line(stream: TextIO) -> Any:
     console = Console(file=stream, markup=False, emoji=False, highlight=False)
     # No thread redraws it, since one would disturb the timings.
     return Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
+
+
+def tell(*lines: str) -> None:
+    """Print what is for the reader, and not for a program that reads stdout."""
+    with suppress(OSError):  # a closed terminal must not cost the run
+        print("\n".join(map(printable, lines)), file=sys.stderr, flush=True)

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import get_args
 from urllib.parse import quote
 
-from harness.analysis.causes import Cause, find_causes, plain_headline
+from harness.analysis.causes import Cause, find_causes
+from harness.analysis.errors import plain_headline
 from harness.analysis.grouping import group_by_error
 from harness.report.facts import figures
 from harness.report.render import STYLE, write_markdown, write_page

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from harness.analysis.causes import plain_headline
+from harness.analysis.errors import plain_headline
 from harness.analysis.grouping import group_by_error
 from harness.report import facts, outputs
 from harness.results.run import FAILING, FAILING_OR_FLAKY, Benchmark, Case, Pair, Run, Sample

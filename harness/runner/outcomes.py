@@ -7,7 +7,7 @@ how often it fails.
 
 from dataclasses import dataclass, replace
 
-from harness.analysis.causes import is_disk_error
+from harness.analysis.errors import is_disk_error
 from harness.analysis.known import KnownFailures
 from harness.results.records import Attempt, Stage
 from harness.runner.device_needs import wants_more_devices

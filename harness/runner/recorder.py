@@ -10,7 +10,7 @@ import re
 import time
 from collections.abc import Callable, Sequence
 
-from harness.analysis.causes import is_disk_error
+from harness.analysis.errors import is_disk_error
 from harness.results import records
 from harness.results.folder import JOURNAL
 from harness.results.records import Attempt, Stage

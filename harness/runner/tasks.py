@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from harness.analysis.errors import missing_call
 from harness.analysis.grouping import group_by_error
 from harness.analysis.known import KnownFailures
-from harness.analysis.missing import missing_call
 from harness.config.plan import Suite
 from harness.results.records import Attempt, Stage
 from harness.runner.balance import Durations, divide

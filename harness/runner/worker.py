@@ -58,6 +58,8 @@ DUMP_SECONDS = 0.5
 MAX_LOG_BYTES = 256 << 10
 LEFT_OUT = "left-out.json"
 """In the folder of an upgrade's old stack: the tests that it need not run."""
+RUN_FIRST = "workers/first.json"
+"""In a run's folder: the tests that failed lately, to try before all others."""
 NO_PREALLOCATION = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 """Without it, a process takes three quarters of a GPU at first use."""
 
@@ -91,6 +93,12 @@ class WorkerContext:
     """The stack is to be kept, so each benchmark's first worker lists all that it reads."""
     more_folders: tuple[Path, ...] = ()
     """Those outside the run's own that an application's worker writes to."""
+
+    def for_trials(self, scratch: Path) -> "WorkerContext":
+        """Ungated, and with a copy of the searches' state, so that a pass deletes no finding."""
+        if self.search_state.is_dir() and not (scratch / "state").exists():
+            shutil.copytree(self.search_state, scratch / "state")
+        return replace(self, search_state=scratch / "state", gated=False)
 
     def cwd_of(self, suite: Suite) -> Path:
         return suite.root if suite.settings.outside else self.cwd
@@ -326,7 +334,7 @@ def _worker_task(spec: WorkerSpec, suite: Suite, cwd: Path, env: Mapping[str, st
         },
         wheels=str(overlays[0].folder) if overlays and overlays[0].under_test else "",
         run_folder=str(context.folder),
-        only_first=task.stage == Stage.EARLY,
+        only=str(context.folder / RUN_FIRST) if task.stage == Stage.EARLY else "",
         exit_first=request.exit_first and not spec.place.paired,
         watch=vars(watch) if (watch := _watch(spec, suite)) else {},
         app=vars(_app_task(spec, suite, suite.app)) if suite.app else {},

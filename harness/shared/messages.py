@@ -81,8 +81,8 @@ class WorkerTask:
     """The folder of the wheels under test, or ''."""
     run_folder: str
     exit_first: bool = False
-    only_first: bool = False
-    """Run only the tests that failed lately."""
+    only: str = ""
+    """A JSON file of the only ids to run, or ''."""
     watch: dict[str, Any] = field(default_factory=dict)
     """The fields of a Watch, if it is to be watched."""
     app: dict[str, Any] = field(default_factory=dict)

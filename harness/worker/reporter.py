@@ -36,7 +36,6 @@ from harness.shared.messages import (
     WorkerTask,
     encode,
 )
-from harness.shared.run_first import read_first
 from harness.shared.searches import MARKER, SearchRole
 from harness.shared.signature import CHECK_FAILED, MAX_MESSAGE
 from harness.worker import stopwatch
@@ -217,9 +216,9 @@ class Reporter:
                 found = {key: item for key, item in found.items() if key not in left_out}
             if self._task.benchmarks_only:
                 found = {case_id: item for case_id, item in found.items() if is_benchmark(item)}
-            if self._task.only_first:
-                first = read_first(self._task.run_folder)
-                found = {case_id: item for case_id, item in found.items() if case_id in first}
+            if self._task.only:
+                only = set(json.loads(Path(self._task.only).read_text()))
+                found = {key: item for key, item in found.items() if key in only}
             selected = {
                 case_id: item
                 for case_id, item in found.items()

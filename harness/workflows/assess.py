@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.analysis.diff import diff
+from harness.analysis.errors import bound_for
 from harness.analysis.inherited import with_inherited
 from harness.analysis.known import KnownFailures
 from harness.analysis.losses import find_losses, losses_since_base
-from harness.analysis.mismatch import bound_for
 from harness.analysis.upgrade import compare_with_old, upgrade_gaps
 from harness.analysis.verdict import with_verdict
 from harness.config.settings import Config

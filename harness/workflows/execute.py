@@ -22,8 +22,7 @@ from harness.runner.rota import Rota
 from harness.runner.supervisor import Supervisor
 from harness.runner.tasks import TaskPlanner
 from harness.runner.time_limit import TimeLimit
-from harness.runner.worker import WorkerContext
-from harness.shared.run_first import RUN_FIRST
+from harness.runner.worker import RUN_FIRST, WorkerContext
 from harness.util.files import write_text
 from harness.util.interrupts import TimeIsUp, set_alarm
 from harness.workflows.findings import FindingJudge

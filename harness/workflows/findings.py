@@ -7,8 +7,8 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harness.analysis.errors import same_symptom
 from harness.analysis.existing import is_compared
-from harness.analysis.inherited import same_symptom
 from harness.history.store import History, Query
 from harness.results import records
 from harness.results.changes import driver_changes
@@ -95,9 +95,7 @@ class FindingJudge:
         """Run the case where it sees none of the run's notes, and changes none."""
         folder = self._scratch / "trial"
         shutil.rmtree(folder, ignore_errors=True)
-        if (state := self.prepared.candidate.search_state).is_dir():
-            shutil.copytree(state, folder / "state")
-        context = replace(context, folder=folder, search_state=folder / "state", gated=False)
+        context = replace(context.for_trials(folder), folder=folder)
         with closing(ForkServers()) as servers:
             trials = Trials(case.id, case.suite, folder, servers, lambda _: None)
             self.show("trying findings on another stack")

@@ -4,9 +4,9 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harness.analysis.errors import bound_for
 from harness.analysis.existing import with_existing
 from harness.analysis.known import KnownFailures
-from harness.analysis.mismatch import bound_for
 from harness.config.plan import Plan
 from harness.gate.baseline import BaselineEntry
 from harness.gate.evidence import Evidence

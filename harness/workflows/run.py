@@ -7,13 +7,13 @@ import sys
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from datetime import datetime, timezone
 from pathlib import Path
 
 from harness.cluster import jobs
 from harness.cluster.follow import JobFollower
-from harness.report.progress import progress
+from harness.report.progress import progress, tell
 from harness.results import records
 from harness.results.causes_file import with_saved_causes
 from harness.results.folder import JOURNAL
@@ -25,7 +25,6 @@ from harness.util.errors import DiskFullError, InputError, StackError, Unavailab
 from harness.util.files import shown
 from harness.util.formatting import duration
 from harness.util.interrupts import INTERRUPTED, TimeIsUp, interruptible
-from harness.util.text import printable
 from harness.workflows.assess import assess
 from harness.workflows.execute import execute
 from harness.workflows.inputs import Criteria, Inputs, criteria_from_journal, stored_inputs
@@ -157,7 +156,7 @@ def _run_at_site(
     inputs: Inputs, folder: Path, limit: TimeLimit | None, *, measure_more: bool = False
 ) -> Run:
     """Run in a cluster's jobs, which each call `run_here`. If none finishes, conclude it here."""
-    follower = JobFollower(inputs.config, inputs.request, folder, _tell)
+    follower = JobFollower(inputs.config, inputs.request, folder, tell)
     stopped = follower.follow(
         inputs.plan, inputs.expected, measure_more, limit.ends if limit else None
     )
@@ -195,8 +194,3 @@ def _progress_of(inputs: Inputs, journal: Journal) -> Iterator[Callable[..., Non
         yield lambda activity, now="": show(
             activity, lambda: standing.describe() + (f"; now {now}" if now else "")
         )
-
-
-def _tell(line: str) -> None:
-    with suppress(OSError):  # a closed terminal must not cost the run
-        print(printable(line), file=sys.stderr, flush=True)

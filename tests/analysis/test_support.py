@@ -4,7 +4,7 @@ import csv
 
 import pytest
 
-from harness.analysis.missing import missing_call
+from harness.analysis.errors import missing_call
 
 OPERATIONS = """
     import os, pytest

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.analysis.causes import error_of
+from harness.analysis.errors import error_of
 from harness.diagnose.bisect.versions import BaseStack
 from harness.results.bisection import Step
 from harness.results.folder import JOURNAL

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from harness.apps.by_programs import TRIPS, WrongProgram, first_unlike, function_of, judge_programs
-from harness.apps.comparing import describe_finding, stream_change
+from harness.apps.comparing import describe_wrong, stream_change
 from harness.apps.observation import Observation
 from harness.apps.oracle import Oracle
 from harness.diagnose.explain import culprits
@@ -36,8 +36,8 @@ def explain_change(
     runner = CaseRunner(inquiry.trials, inquiry.bad)
     # A fault may come only in a late trip of a loop, so whole programs are tried next.
     for trips in (TRIPS, 0):
-        if findings := judge_programs(oracle, new.programs, runner, trips).findings:
-            return _explain_program(inquiry, findings)
+        if wrong_programs := judge_programs(oracle, new.programs, runner, trips).wrong_programs:
+            return _explain_program(inquiry, wrong_programs)
     inquiry.evidence.append("Given the old run's inputs, its programs give the old results.")
     if unlike := first_unlike(oracle.observation.programs, new.programs):
         inquiry.line = unlike.source
@@ -53,10 +53,10 @@ def explain_change(
         )
 
 
-def _explain_program(inquiry: Inquiry, findings: list[WrongProgram]) -> None:
-    trials, bad, first = inquiry.trials, inquiry.bad, findings[0]
+def _explain_program(inquiry: Inquiry, wrong_programs: list[WrongProgram]) -> None:
+    trials, bad, first = inquiry.trials, inquiry.bad, wrong_programs[0]
     inquiry.operation, inquiry.line = f"jit({function_of(first.old)})", first.old.source
-    inquiry.evidence.append(describe_finding(first))
+    inquiry.evidence.append(describe_wrong(first))
     isolated = edited(trials, bad, replace(first.old, result=first.place), "isolate")
     replays = replay(trials, bad, isolated) if isolated else []
     if not replays or replays[0].error:

@@ -3,8 +3,7 @@
 import re
 from dataclasses import replace
 
-from harness.analysis.causes import plain_headline
-from harness.analysis.missing import missing_call
+from harness.analysis.errors import missing_call, plain_headline
 from harness.diagnose.explain import culprits
 from harness.diagnose.explain.culprits import Culprit, Witness
 from harness.diagnose.explain.cures import Cure

@@ -24,8 +24,7 @@ _LAYERS: dict[Layer, str] = {
 
 @dataclass
 class Inquiry:
-    """The findings on one fault. Steps fill it in, so it can conclude whenever the time runs
-    out."""
+    """What is known of one fault. Steps fill it in, so it can conclude when time runs out."""
 
     trials: Trials
     bad: Setting

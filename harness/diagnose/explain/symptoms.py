@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Protocol
 
-from harness.analysis.causes import error_of
+from harness.analysis.errors import error_of
 from harness.diagnose.explain.group_search import Effect
 from harness.gate.paired import paired_interval
 from harness.gate.statistics import LOOKS
