@@ -1,1 +1,1 @@
-"""Compares what an application or a benchmark gives on two stacks."""
+"""Runs applications, and compares what they, or benchmarks, give on two stacks."""

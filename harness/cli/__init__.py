@@ -1,6 +1,5 @@
 """The `harness` command. This is the only place that prints errors."""
 
-import argparse
 import importlib
 import io
 import logging

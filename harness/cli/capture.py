@@ -32,8 +32,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def handle(arguments: argparse.Namespace) -> int:
     config, folder = load_config(arguments.config), arguments.out.absolute()
     inputs = read_inputs(config, options.request_of(arguments, config))
-    size = arguments.max_size * 10**6
+    size, had_one = arguments.max_size * 10**6, (folder / INDEX).is_file()
     capture = capture_application(inputs, folder, made_up=arguments.made_up, max_bytes=size)
+    if had_one:
+        options.show([f"Replaced the earlier capture of {capture.application} in {shown(folder)}"])
     options.show(_describe(capture, folder))
     saved = any(not program.left_out for program in capture.programs)
     return 1 if capture.failure else 0 if saved else 3

@@ -18,6 +18,7 @@ from harness.stack.diagnosis import NEEDED, mismatches, why_not_started
 from harness.stack.opening import Stack, open_stack
 from harness.stack.patches import half_applied
 from harness.stack.probing import Probe, probe
+from harness.stack.requirements import can_run_tests
 from harness.util.files import shown
 from harness.util.formatting import count
 from harness.workflows.self_test import self_test
@@ -44,6 +45,8 @@ def handle(arguments: argparse.Namespace) -> int:
         head, problems = f"The {backend} backend works.", mismatches(found.fingerprint)
     problems += _patch_problems(config, found)
     options.show(["", head, *(f"- {problem}" for problem in problems)])
+    if not causes and not can_run_tests(stack, found.fingerprint):
+        options.show(["It can run only applications. For suites, add pip to its image."])
     if arguments.self_test and not causes:
         problems += _self_test(config, stack, found.fingerprint)
     return 3 if problems else 0

@@ -305,6 +305,11 @@ def _resolve_path(
         raise InputError(f"'{file}' matches no test file, and no folder that holds one.")
     if not found:
         names = [*config.tiers, *suites, *config.apps]
+        if (folder := Path(file).parent).name and _exists(cwd / folder):
+            siblings = [str(folder / path.name) for path in (cwd / folder).glob("[!._]*")][:200]
+            raise InputError(
+                f"'{target}' is no tier, suite or path. {guess(file, siblings)}".strip()
+            )
         raise InputError(f"'{target}' is no tier, suite or path. {suggest(target, names)}")
     path = found[0].parent.resolve() / found[0].name
     if capture := capture_at(path):

@@ -1,5 +1,6 @@
 """Opens a baseline's kept stacks for a run, and notes what has changed since they were kept."""
 
+import functools
 import os
 import uuid
 from collections import defaultdict
@@ -48,6 +49,10 @@ class KeptStacks:
     candidate: WorkerContext
     _problems: dict[Path, str] = field(default_factory=dict)
 
+    @functools.cached_property
+    def _store(self) -> Store:
+        return store_of(self.config)
+
     def with_todays_source(self, baseline: Baseline, suite: Suite) -> Iterator[WorkerContext]:
         """Each of its stacks that can be opened, newest first, ready to run any suite."""
         for recording in sorted(baseline.recordings.values(), key=lambda r: r.date, reverse=True):
@@ -68,7 +73,7 @@ class KeptStacks:
         stack, config, today = recording.kept, self.config, self.candidate.stack
         assert stack
         may_write = not self.candidate.request.pull_request
-        store = store_holding(config, store_of(config), stack, may_write=may_write)
+        store = store_holding(config, self._store, stack, may_write=may_write)
         # Unless the source was edited, today's is the same and can stand in for it.
         needed = [digest for digest in kept.libraries if digest != kept.source]
         needed += [kept.source] if edited else []

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.backends import MASK_VARIABLES
 from harness.kept.store import Store, variables_digest
-from harness.stack.opening import Stack, anchored, environment_after
+from harness.stack.opening import Stack, anchored, environment_after, search_path
 from harness.stack.variables import variables_that_matter
 from harness.util.credentials import is_harmless, is_secret
 
@@ -110,8 +110,8 @@ class KeptVariables:
             if name in env:
                 env[name] = self._into_store(name, env[name])
         if self.fallback_libraries:
-            folders = filter(None, [env.get("LD_LIBRARY_PATH"), *self.fallback_libraries])
-            env["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
+            own = env.get("LD_LIBRARY_PATH")
+            env["LD_LIBRARY_PATH"] = search_path(own, *self.fallback_libraries)
         return env
 
     def kept_copy(self, path: str) -> str:
@@ -144,4 +144,4 @@ class KeptVariables:
 def _with_callers(value: str, callers: str) -> str:
     if _CALLERS not in value:
         return value
-    return os.pathsep.join(filter(None, value.replace(_CALLERS, callers).split(os.pathsep)))
+    return search_path(*value.replace(_CALLERS, callers).split(os.pathsep))

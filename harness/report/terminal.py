@@ -183,8 +183,11 @@ def _section(title: str, lines: list[str]) -> Iterator[str]:
 
 
 def _ending(run: Run, folder: str) -> Iterator[str]:
-    verdict = f"{facts.verdict(run)} after {duration(run.duration)}{facts.unchecked(run)}"
-    yield f"{verdict}; the results are in {folder}"
+    took = duration(run.duration)
+    members: list[Case | Benchmark] = [*run.cases, *run.benchmarks]
+    if explaining := sum(member.cause.seconds for member in members if member.cause):
+        took += f", and {duration(explaining)} of explaining"
+    yield f"{facts.verdict(run)} after {took}{facts.unchecked(run)}; the results are in {folder}"
     yield from (f"  {line}" for reason in run.reasons for line in reason.splitlines())
     if run.upgrade:
         yield f"  The sign-off is {folder}/sign-off.md"

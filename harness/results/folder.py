@@ -23,6 +23,8 @@ TRIALS = ".trials"
 EARLIER = "earlier"
 """Copies of earlier runs' lists of the programs that passed."""
 
+FIGURES = "figures"
+"""Sentences that suites write for the report, a file each."""
 SEARCH_STATE = "kept"
 """Beside the runs: the folder in which searches save their findings and positions."""
 
@@ -49,7 +51,7 @@ _WRITTEN = {
     "logs": r"[^/]*-[0-9a-f]{8}-\d+\.log",
     "orders": r"\d+-\d+\.txt",
     "jobs": rf"jobs\.json|\.lock|\d+/(job\.sh|end\.json|{_NAME}\.(log|hosts))",
-    "figures": r"(all-reduce|qmc|resnet)\.txt",
+    FIGURES: r"(all-reduce|qmc|resnet|search)\.txt",
     "generated": rf"(slower-)?{_SEED}\.(py|json)|({_TALLIES})-[\w-]*\d\.json",
     "explain": r"causes\.json|\w*_[0-9a-f]{8}\.(py|diff)|\.work/.*",
     "tickets": r"[0-9a-f]{16}\.(md|txt)|reproduce-[0-9a-f]{8}\.py",

@@ -9,12 +9,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.util.credentials import scrub
+from harness.results.folder import FIGURES
 from harness.util.files import write_json
 
 FORMAT = 1
 FOLDER = "ranks"
-FIGURES = "figures"
 
 
 @dataclass(frozen=True)
@@ -50,9 +49,3 @@ def layout_file(layout: RankLayout, run: Path) -> Iterator[None]:
         yield
     finally:
         shutil.rmtree(run / FOLDER, ignore_errors=True)
-
-
-def read_figures(run: Path) -> list[str]:
-    """What the suite measured, a sentence each."""
-    files = sorted((run / FIGURES).glob("*.txt"))
-    return [scrub(file.read_text(encoding="utf-8", errors="replace")).strip() for file in files]

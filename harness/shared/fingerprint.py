@@ -49,7 +49,7 @@ class Fingerprint:
     image: str = ""
     """The digest of its container's image."""
     startup: dict[str, str] | None = None
-    """The digest of each module that its Python runs as it starts. None if that is not known."""
+    """The digest of each module of no installed package that starting its backend runs, or None."""
 
     @property
     def on_cpu(self) -> bool:

@@ -43,17 +43,23 @@ def install_releases(stack: Stack, python: str, pins: Sequence[str], cache: Path
     return install(stack, pins, cache / "packages" / cache_key(pins, python.split(".")[:2]))
 
 
+def pip_of(stack: Stack, packages: Mapping[str, str]) -> list[str]:
+    """The stack's pip, or the controller's on its behalf if it has none."""
+    if "pip" in packages:
+        return [stack.python, "-m", "pip"]
+    return [sys.executable, "-m", "pip", "--python", stack.python]
+
+
 def pip_install(
     stack: Stack, packages: Mapping[str, str], *arguments: str, folders: Sequence[Path] = ()
 ) -> None:
-    """Run the stack's pip, or the controller's on its behalf if it has none."""
-    own = [stack.python, "-m", "pip"]
-    pip = own if "pip" in packages else [sys.executable, "-m", "pip", "--python", stack.python]
+    """Run `pip install` for the stack. Raises UnavailableError."""
+    pip = pip_of(stack, packages)
     options = ["--quiet", "--no-input", "--disable-pip-version-check"]
     done = stack.run([*pip, "install", *options, *arguments], PIP_SECONDS, folders=folders)
     if done.code != 0:
         said = re.search(r"^ERROR: (.*)", done.stderr, re.M)
-        if stack.wrapper and pip != own and not said:  # the controller's could not start there
+        if stack.wrapper and "pip" not in packages and not said:  # ours could not start there
             raise UnavailableError("its image has no pip. Add pip to it, or what is to be staged")
         raise UnavailableError(said[1] if said else done.last_error)
 

@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from harness.shared.fingerprint import Fingerprint
-from harness.stack.installing import pip_install
+from harness.stack.installing import PIP_SECONDS, pip_install, pip_of
 from harness.stack.opening import Stack
 from harness.util.cache import build_once, cache_key
 from harness.util.errors import UnavailableError
@@ -33,6 +33,14 @@ def unmet(requires: Sequence[str], fingerprint: Fingerprint) -> list[str]:
         return version is not None and requirement.specifier.contains(version, prereleases=True)
 
     return [text for text in requires if not is_met(Requirement(text))]
+
+
+def can_run_tests(stack: Stack, fingerprint: Fingerprint) -> bool:
+    """Whether the stack has pytest, or a pip that can stage it. A container may have neither."""
+    has_pytest = not unmet(list(map("".join, RUNS_TESTS.items())), fingerprint)
+    if stack.wrapper is None or has_pytest:
+        return True
+    return stack.run([*pip_of(stack, fingerprint.packages), "--version"], PIP_SECONDS).code == 0
 
 
 def stage_packages(

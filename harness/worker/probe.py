@@ -11,6 +11,7 @@ import os
 import platform
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -84,6 +85,7 @@ def _start(facts: ProbeFacts, backend: Backend, depth: str) -> Iterator[ProbeFac
             jax.config.update("jax_platforms", name)
             yield (facts := _with(facts, platform=name))
             devices = jax.local_devices()
+        facts = _with(facts, startup=_loose_modules())
         kinds = [str(device.device_kind) for device in devices]
         facts = _with(facts, devices=kinds, x64=bool(jax.config.values["jax_enable_x64"]))
         facts = replace(facts, runtime=" ".join(str(devices[0].client.platform_version).split()))
@@ -110,17 +112,27 @@ def _packages() -> dict[str, str]:
     return dict(sorted(found.items()))
 
 
-def _startup_modules() -> dict[str, str]:
-    """These belong to no package, and can change anything in jax."""
-    names = ("sitecustomize", "usercustomize")
-    files = {name: getattr(sys.modules.get(name), "__file__", None) for name in names}
-    return {name: file_digest(file)[:12] for name, file in files.items() if file}
+def _loose_modules() -> dict[str, str]:
+    """A digest of each top-level module that has been imported, and that no version speaks for.
+
+    Such are `sitecustomize`, and a plugin that is on PYTHONPATH or is installed as editable.
+    """
+    installed = [Path(entry) for entry in sys.path if any(Path(entry).glob("*.dist-info"))]
+    installed.append(Path(os.__file__).parent)
+    digests = defaultdict(list)
+    for name, module in sorted(sys.modules.items()):
+        top, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
+        if not file or top in ("__main__", "harness", "jax"):  # jax has a digest of its own
+            continue
+        if top.endswith("customize") or not any(map(Path(file).is_relative_to, installed)):
+            digests[top].append(file_digest(file))
+    return {top: hashlib.sha256("".join(d).encode()).hexdigest()[:12] for top, d in digests.items()}
 
 
 def _installed(backend: str) -> ProbeFacts:
     """The packages, a digest of jax's source, and its files that differ from pip's record."""
     stack = Fingerprint(backend=backend, python=platform.python_version(), packages=_packages())
-    stack = replace(stack, startup=_startup_modules())
+    stack = replace(stack, startup=_loose_modules())
     spec = importlib.util.find_spec("jax")
     if spec is None or spec.origin is None:
         return ProbeFacts(stack)

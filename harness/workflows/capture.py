@@ -13,7 +13,7 @@ from harness.config.plan import capture_at
 from harness.programs.watching import Watch
 from harness.report import facts
 from harness.report.progress import progress
-from harness.results.capture import save_capture
+from harness.results.capture import load_capture, save_capture
 from harness.runner.journal import Journal
 from harness.runner.nodes import Machine
 from harness.runner.replays import CaseRunner
@@ -28,14 +28,16 @@ from harness.workflows.prepare import prepare
 
 
 def capture_application(inputs: Inputs, folder: Path, *, made_up: bool, max_bytes: int) -> Capture:
-    """Write the capture to `folder`, in place of any that is there.
+    """Write the capture to `folder`, in place of an earlier one of the same application.
 
-    If the application fails, the programs up to then are saved. Raises StackError if it had none.
+    If the application fails, the programs up to then are saved. Raises StackError if it had none,
+    or if they would replace a whole capture.
     """
     suite, *others = inputs.plan.suites.values()
     if others or not suite.app:
         raise InputError("A capture is of one application. Give one --app, or one [apps.NAME].")
-    _check_free(folder)
+    app = suite.name.removeprefix(apps.PREFIX)
+    earlier = _earlier_capture(folder, app)
     inputs = replace(inputs, request=replace(inputs.request, use_baseline=False))
     machine, recording = Machine(), folder / RECORDING
     with (
@@ -56,21 +58,36 @@ def capture_application(inputs: Inputs, folder: Path, *, made_up: bool, max_byte
         oracle = oracle_in(recording, "", runner, outputs=False)
         backend = context.fingerprint.backend
         programs, data = Capturer(oracle, runner, backend, made_up, max_bytes).capture()
-    if programs:
+    spared = bool(failure and earlier and not earlier.failure)
+    if programs and not spared:
         # An error may quote the user's data.
         said = "It failed." if failure and made_up else failure
         stack = facts.describe_stack(context.fingerprint)
-        capture = Capture(
-            FORMAT, suite.name.removeprefix(apps.PREFIX), stack, made_up, programs, said
-        )
+        capture = Capture(FORMAT, app, stack, made_up, programs, said)
         save_capture(capture, data, folder)
     shutil.rmtree(recording)
+    if spared:
+        raise StackError(
+            f"{suite.name} failed, so its earlier capture stays. To capture the failure, give "
+            f"--out another folder. {failure}"
+        )
     if not programs:
         raise StackError(f"{suite.name} compiled no program, so nothing was captured. {failure}")
     return capture
 
 
-def _check_free(folder: Path) -> None:
+def _earlier_capture(folder: Path, app: str) -> Capture | None:
+    """The application's capture in the folder, if any. Raises InputError for anything else."""
     own = {INDEX, DATA, RECORDING} if capture_at(folder) else set()
     if folder.is_file() or any(entry.name not in own for entry in folder.glob("*")):
         raise InputError(f"{shown(folder)} holds other files. Give --out a new or empty folder.")
+    try:
+        earlier = load_capture(folder)
+    except InputError:  # there is none, or it is damaged and is to be made anew
+        return None
+    if earlier.application != app:
+        raise InputError(
+            f"{shown(folder)} holds a capture of {earlier.application}. Give --out another "
+            "folder, or delete that one."
+        )
+    return earlier

@@ -11,18 +11,19 @@ from harness.config.plan import Plan
 from harness.gate.baseline import BaselineEntry
 from harness.gate.evidence import Evidence
 from harness.gate.rules import Gate
+from harness.results.folder import FIGURES
 from harness.results.records import Attempt, Stage
 from harness.results.run import FAILING, Benchmark, Case, Run, SuiteRecord
 from harness.runner.journal import Journal
 from harness.runner.measuring import timed_benchmarks
 from harness.runner.nodes import NODE_VARIABLE
 from harness.runner.outcomes import case_status, earlier_tests
-from harness.runner.ranks import read_figures
 from harness.runner.state import CaseState, RunState
 from harness.runner.tasks import starting_groups
 from harness.shared import apps
 from harness.shared.ids import file_of, within
 from harness.shared.signature import signature
+from harness.util.credentials import scrub
 from harness.util.files import shown, write_text
 from harness.workflows.inputs import Criteria, Inputs
 from harness.workflows.reproduce import Reproducer
@@ -64,7 +65,7 @@ def record(inputs: Inputs, criteria: Criteria, journal: Journal, stopped: str) -
     evidence = timed_benchmarks(state, criteria.known)
     run = Run(
         verdict="undecided",
-        notes=[*state.staged.notes, *state.notes, *read_figures(journal.folder)],
+        notes=[*state.staged.notes, *state.notes, *_figures(journal.folder)],
         unchecked=list(filter(None, state.unchecked_subjects)),
         stopped=stopped,
         id=journal.folder.name,
@@ -254,3 +255,9 @@ def _located(benchmark: Benchmark, state: RunState, reproducer: Reproducer) -> B
     return replace(
         benchmark, suite=case.suite, node=node, reproduce=reproducer.timing_command(case.id)
     )
+
+
+def _figures(run: Path) -> list[str]:
+    """What the suites measured, a sentence each."""
+    files = sorted((run / FIGURES).glob("*.txt"))
+    return [scrub(file.read_text(encoding="utf-8", errors="replace")).strip() for file in files]

@@ -1,11 +1,13 @@
 """A search's time is cut into parts, each a case, so that it can be resumed and spread out."""
 
+import json
 import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from .findings import Finding
 from .store import Notes
@@ -58,6 +60,20 @@ class Tally:
     not_judged: Counter[str] = field(default_factory=Counter)
     """How many programs were given up, for each reason."""
     passed: list[Passed] = field(default_factory=list)
+
+
+def summary(folder: Path, captures: list[Path]) -> str:
+    """A sentence for the run's report, from the tallies that all its workers have saved."""
+    kinds = ("search", "enumerated", "growth", "replay")
+    files = [file for kind in kinds for file in folder.glob(f"{kind}-*.json")]
+    tallies = [json.loads(file.read_text(encoding="utf-8")) for file in files]
+    programs, judged, seconds = (
+        sum(tally[key] for tally in tallies) for key in ("programs", "judged", "seconds")
+    )
+    used = f"your {', '.join(map(str, captures))}" if captures else "no capture of yours"
+    return (
+        f"The searches judged {judged:,} of {programs:,} programs in {seconds:,.0f} s, with {used}."
+    )
 
 
 @dataclass

@@ -231,6 +231,8 @@ def assert_judged(tally):
 def save(notes, name, tally):
     figures = {key: value for key, value in vars(tally).items() if key != "passed"}
     write(notes.folder / f"{name}.json", json.dumps(figures, indent=1, sort_keys=True))
+    if RUN:
+        write(Path(RUN, "figures", "search.txt"), parts.summary(notes.folder, seeds.own_captures()))
 
 
 def check_seed(device, notes, name):

@@ -30,7 +30,8 @@ def mishap(reply: Reply) -> Trial:
         check = re.search("Check failed: .*", reply.output)
         symptom = f"crash ({gist(check[0])})" if check else "crash"
         return Trial(symptom, f"The process ended with {reply.text}.", output=reply.output)
-    words = gist(re.sub(r"^(Xla|Jax)RuntimeError: ", "", reply.text))
+    text = re.sub(r"^(Xla|Jax)RuntimeError: ", "", reply.text)
+    words = gist(re.sub(r"(?<=compile for the )\w+", "card", text))  # gist would drop "h100"
     return Trial(f"error ({words})", reply.text[:400], output=reply.output)
 
 

@@ -134,10 +134,18 @@ def test_a_damaged_or_later_capture_is_refused(project, damage, said):
     assert (done.code, said in done.err) == (2, True), done.err
 
 
-def test_a_capture_overwrites_nothing_else(project):
-    project.write("lab.py", ""), project.write("mine/notes.txt", "")
-    done = project.harness("capture", "--app=lab.py", "--out=mine")
-    assert (done.code, "holds other files" in done.err) == (2, True)
+def test_a_capture_overwrites_nothing_but_its_own_and_not_by_a_failed_run(project):
+    project.write("solver.py", "raise KeyError"), project.write("lab.py", "")
+    project.write("mine/notes.txt", "")
+    whole = held(shutil.copytree(BUNDLED / "suites/ecosystem/solver", project.root / "solver"))
+    for app, out, code, said in [
+        ("lab.py", "mine", 2, "holds other files"),
+        ("lab.py", "solver", 2, "holds a capture of solver"),
+        ("solver.py", "solver", 3, "its earlier capture stays"),
+    ]:
+        done = project.harness("capture", f"--app={app}", f"--out={out}")
+        assert done.code == code and said in done.err, done.err
+    assert held(project.root / "solver") == whole
 
 
 def test_the_ecosystem_has_a_small_whole_capture_of_each_application():

@@ -86,6 +86,7 @@ def test_an_upgrade_explains_by_default_and_keeps_its_verdict(project):
     project.write("harness.toml", "[stacks.old]\n[stacks.new]\nenv = { A = 1, B = 1, C = 1 }")
     done = project.harness("upgrade", "test_a.py", "--from=old", "--to=new", "--out=up")
     assert done.code == 1 and "cure: unset B\n" in done.out
+    assert "s of explaining" in done.out
     assert "Workaround: `unset B`" in (project.root / "up" / "sign-off.md").read_text()
 
 

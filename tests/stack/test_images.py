@@ -108,6 +108,7 @@ def test_bisect_names_the_first_bad_image(project):
     out = project.root / "bisection"
     done = project.harness("bisect", "checks", "-k", "right", "--out", out, "--images", *images)
     assert (done.code, load_bisection(out).first_bad) == (0, images[2]), done.out + done.err
+    assert f"Trying {images[1]}" in done.err
 
 
 @pytest.mark.slow

@@ -76,6 +76,14 @@ def test_variables_crashes_and_time_limits_work_through_it(project, wrapper, tmp
     assert "in test_hang" in done.log("test_hang")
 
 
+def test_doctor_says_that_an_image_without_pip_and_pytest_runs_only_applications(project):
+    venv = [sys.executable, "-m", "venv", "--without-pip", project.root / "bare"]
+    subprocess.run(venv, check=True)
+    configure(project, [*bubblewrap(project), "--tmpfs", sys.prefix], "python = 'bare/bin/python'")
+    done = project.harness("doctor", "--stack=old")
+    assert done.code == 0 and "It can run only applications" in done.out, done.out + done.err
+
+
 @pytest.mark.slow
 def test_in_a_pair_each_side_is_stopped_while_the_other_is_timed(project, daemon):
     source = """

@@ -30,7 +30,7 @@ from suites.generated.mutated import (
     session,
 )
 from suites.generated.mutated.search import Mutator
-from suites.generated.parts import Part
+from suites.generated.parts import Part, summary
 from suites.generated.program import InvalidError
 from suites.generated.store import Notes, SavedFindings
 from suites.generated.trial import mishap
@@ -257,3 +257,11 @@ def test_what_the_verifier_overlooks_is_invalid_too(function, old, new):
     program = program_of(function)
     steps = tuple(replace(s, attributes=s.attributes.replace(old, new)) for s in program.steps)
     assert mutants.verified(program) and not mutants.verified(replace(program, steps=steps))
+
+
+def test_the_summary_counts_every_workers_programs_and_names_the_captures(tmp_path):
+    for name in ("search-1", "enumerated-sharded-2", "passed-enumerated-1"):
+        (tmp_path / f"{name}.json").write_text('{"programs": 700, "judged": 600, "seconds": 2.2}')
+    assert summary(tmp_path, ["captures/fit"]) == (
+        "The searches judged 1,200 of 1,400 programs in 4 s, with your captures/fit."
+    )

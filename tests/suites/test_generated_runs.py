@@ -66,6 +66,7 @@ def test_a_finding_is_a_case_and_a_ticket_and_is_kept_until_it_passes(project):
         if "wrong value in" in c.message and "mutated" in c.message and "multiply" in c.message
     )
     assert done.outcomes["test_search[1]"] == "passed"
+    assert "Note: The searches judged" in done.out
 
     file = f"{name.removeprefix('test_seed[')[:-1]}.py"
     script = (done.folder / "generated" / file).read_text().partition("\n")[2].strip()

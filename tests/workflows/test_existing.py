@@ -3,7 +3,11 @@
 import pytest
 
 from harness.analysis.causes import find_causes
+from harness.analysis.grouping import group_by_error
+from harness.results.run import Case
+from harness.shared.signature import IN_APPLICATIONS
 from tests.kept.test_kept_stacks import lab  # noqa: F401
+from tests.made_up import night
 
 SEARCH = """
     import os, pathlib, pytest
@@ -84,3 +88,17 @@ def test_with_one_card_a_shared_finding_needs_earlier_programs_to_pass(search):
     broken = search.run("search", "--against=old", WRONG="a earlier")
     assert (broken.code, broken.outcomes["test_replayed[earlier]"]) == (1, "failed")
     assert broken.cases["test_seed[a]"].undecided
+
+
+def test_a_mistyped_role_names_the_right_ones(search):
+    search.write("test_s.py", SEARCH.replace('("part")', '("parts")'))
+    done = search.run("search", WRONG="")
+    assert done.code == 1 and "random_search takes one of: part, screen" in done.out
+
+
+def test_findings_that_the_projects_applications_could_meet_are_listed_first(tmp_path):
+    kinds = ["crash in sort", "crash in sort", f"wrong value in add.\n{IN_APPLICATIONS}"]
+    errors = [f"RuntimeError: Generated program: {kind}" for kind in kinds]
+    run = night(0, [Case(f"t.py::a[{n}]", "failed", message=e) for n, e in enumerate(errors)])
+    assert [len(cause.cases) for cause in find_causes(run, tmp_path)] == [1, 2]
+    assert list(map(len, group_by_error(run.cases).values())) == [1, 2]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from harness.analysis.errors import error_of
 from harness.diagnose.bisect.versions import BaseStack
+from harness.report.progress import tell
 from harness.results.bisection import Step
 from harness.results.folder import JOURNAL
 from harness.results.run import Benchmark, Case, DerivedStack, Request, Run, load_run
@@ -47,6 +48,7 @@ class Runner:
         done = (self.folder / name / "results.json").exists()
         if done and not (run := load_run(self.folder / name)).stopped:
             return run
+        tell(f"Trying {version} against {against}" if against else f"Trying {version}")
         try:
             stacks = {self._label(v): self.build(v) for v in filter(None, (version, against))}
         except UnavailableError as error:

@@ -180,10 +180,6 @@ def _reopened(
                         f"This is not the stack that run {run.id} had ({'; '.join(changes[:3])}). "
                         "Explain it where it ran, or run it again here."
                     )
-                if (
-                    prepared.candidate.search_state.is_dir()
-                ):  # a trial that passes must drop no seed
-                    shutil.copytree(prepared.candidate.search_state, scratch / "state")
                 yield inputs, prepared, servers
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
@@ -225,7 +221,7 @@ def _explain_one(
 
     def setting(context: WorkerContext) -> Setting:
         # A hit in JAX's cache would skip the compiler.
-        context = replace(context, search_state=scratch / "state", gated=False)
+        context = context.for_trials(scratch)
         return Setting(context, mask=mask).with_variables({"JAX_ENABLE_COMPILATION_CACHE": "false"})
 
     def others() -> Iterator[tuple[str, Setting]]:

@@ -43,7 +43,6 @@ def gather(device: Device, scratch: Path, origin: str, seconds: float) -> Corpus
     """For a search of so many seconds. Raises ValueError if the variable names nothing usable."""
     named = named_seeds()
     tests = [path for path in named if not (path / INDEX).is_file()]
-    own = [*(i.parent for i in sorted(Path("captures").glob(f"*/{INDEX}"))), *named]
     if tests:
         limit = min(RECORDING_SHARE * seconds, MAX_RECORDING_SECONDS)
         texts = recorded(device, tests, scratch, origin, limit)
@@ -57,11 +56,17 @@ def gather(device: Device, scratch: Path, origin: str, seconds: float) -> Corpus
     corpus = Corpus()
     for text in texts:
         corpus.add(text)
-    for folder in [path for path in own if path not in tests]:
+    for folder in own_captures():
         for text in captured(folder):
             corpus.add(text, own=True)
     gc.freeze()  # or each collection would visit it
     return corpus
+
+
+def own_captures() -> list[Path]:
+    """Those in the project's `captures/`, and those that the variable names."""
+    folders = [*sorted(Path("captures").glob("*")), *named_seeds()]
+    return [folder for folder in dict.fromkeys(folders) if (folder / INDEX).is_file()]
 
 
 def readable(artifacts: Iterable[str]) -> Iterator[str]:
