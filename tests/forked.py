@@ -33,6 +33,7 @@ from harness.util.validation import _adapter
 
 _INSIDE = {module.__name__: module for module in (harness.worker.main, harness.worker.probe)}
 _LIBRARIES = [path for path in sys.path if path.startswith((sys.prefix, sys.base_prefix))]
+_UNLISTED = []
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["scipy.special", "rich.console", "rich.table", __name__])
 
@@ -86,6 +87,8 @@ def _boot(call, env):
     os.environ.update(env)
     sys.path[:] = [*filter(None, env.get("PYTHONPATH", "").split(os.pathsep)), *_LIBRARIES]
     importlib.invalidate_caches()
+    for name in [name for name in sys.modules if name.startswith(("tests", "__mp_main__"))]:
+        _UNLISTED.append(sys.modules.pop(name))  # or the probe would take it for the stack's
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(write_through=True)
     gc.freeze()  # the controller's files must not be closed a second time

@@ -15,6 +15,7 @@ from harness.shared.fingerprint import Fingerprint
 
 SEARCH = "suites/generated/test_search.py"
 SEARCH_TESTS = {f"{SEARCH}::test_seed": "finding", f"{SEARCH}::test_search": "part"}
+SEARCH_TESTS[f"{SEARCH}::test_sharded_search"] = "part"
 XPU = Fingerprint(
     name="default",
     backend="xpu",

@@ -245,7 +245,7 @@ def request_of(
         size=arguments.size or "",
         seed=arguments.seed or 0,
         draw=random.randint(1, MAX_SEED),
-        search_state=str(Path(search_state).absolute()) if search_state else "",
+        kept=str(Path(search_state).absolute()) if search_state else "",
         install=[str(wheel) for wheel in find_wheels(given("install") or [])],
         commit=(given("commit") or "").strip(),
         config=str(config.file or ""),

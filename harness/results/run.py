@@ -11,7 +11,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import AliasChoices, Field
+from pydantic import Field
 
 from harness.results.explanation import Explanation
 from harness.results.kept import KeptStack, NotKept
@@ -344,8 +344,8 @@ class Request:
     seed: int = 0
     draw: int = 0
     """A new random number for each run, from which the searches draw programs if `seed` is 0."""
-    search_state: Annotated[str, Field(validation_alias=AliasChoices("search_state", "kept"))] = ""
-    """The folder in which searches save their findings and positions, if not the usual one."""
+    kept: str = ""
+    """$HARNESS_KEPT, or '': the folder of the searches' state. The name is a stored one."""
     strict: bool = False
     benchmarks_only: bool = False
     install: list[str] = field(default_factory=list)

@@ -86,7 +86,7 @@ def prepare(
         suites=_stage_suites(inputs, stack, found, journal, show),
         # What one stack passes, another may still fail.
         search_state=Path(
-            request.search_state or config.reports / SEARCH_STATE,
+            request.kept or config.reports / SEARCH_STATE,
             found.fingerprint.backend,
             request.stack,
         ),

@@ -114,7 +114,7 @@ def test_failures_and_benchmarks_come_first_and_then_the_oldest(tmp_path):
         found = [*((f"t.py::{name}", "test") for name in results), ("t.py::timed", "benchmark")]
         journal.add(records.CasesFound("paths", found))
         plan, state = make_plan(config, ["t.py"], tmp_path), journal.state
-        rota, order = rota_of(request, plan, config, stack, journal), []
+        rota, order = rota_of(request, plan, stack, journal), []
         while not order or rota.admit(state, 0.1, searching=True):
             free = [
                 c.id for c in state.cases.values() if not (c.attempts or rota.holds_back(c, state))

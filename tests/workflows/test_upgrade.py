@@ -191,8 +191,9 @@ def test_a_wrong_old_stack_is_refused(project, upgrade):
 def test_both_stacks_draw_the_same_fresh_seeds_and_the_next_run_others(project, upgrade):
     noted = """
     def test_noted():
+        names = ("DRAW", "SEARCH_STATE", "OLD_STACK")
         with open("drawn", "a") as file:
-            print(*(os.environ[f"HARNESS_{n}"] for n in ("DRAW", "KEEP", "OLD_STACK")), file=file)
+            print(*(os.environ[f"HARNESS_{n}"] for n in names), file=file)
     """
     project.write("checks/test_a.py", HEAD + noted)
     live = upgrade("--from", "old", HARNESS_KEPT="lasting")
