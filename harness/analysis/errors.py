@@ -94,13 +94,13 @@ def comparable(message: str) -> str:
     return join_numbers(signature(scrub(message)))
 
 
-def same_symptom(one: str, other: str) -> bool:
-    """Whether a generated program's two errors agree but for the operation, which depends on the
-    shrinking."""
-    first, second = (
-        re.split(" in | that does not repeat", comparable(text))[0] for text in (one, other)
-    )
-    return first == second
+def same_symptom(old: str, new: str) -> bool:
+    """Whether a finding's two errors agree, and the new value is not far more wrong.
+
+    The operation that they name may differ, since it depends on the shrinking.
+    """
+    first, second = (re.split(" in | that does not repeat", comparable(m))[0] for m in (old, new))
+    return first == second and is_within(new, bound_for(old))
 
 
 def missing_call(message: str) -> str:

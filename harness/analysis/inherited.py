@@ -14,7 +14,7 @@ def with_inherited(run: Run, base: Run, broken: Container[str] = FAILING) -> Run
     """
     failures = {case.id: case for case in base.cases if case.outcome in broken}
     tried = {case.id for case in base.cases if case.outcome != "not-run"}
-    kinds = {comparable(c.message) for name, c in failures.items() if run.searches.is_finding(name)}
+    findings = [c.message for name, c in failures.items() if run.searches.is_finding(name)]
 
     def compared(case: Case) -> Case:
         old, error = failures.get(case.id), comparable(case.message)
@@ -22,7 +22,8 @@ def with_inherited(run: Run, base: Run, broken: Container[str] = FAILING) -> Run
             return _compared(case, old) if old else case
         if case.id in tried:
             return replace(case, inherited=bool(old and same_symptom(old.message, case.message)))
-        return replace(case, inherited=error in kinds)
+        alike = (message for message in findings if comparable(message) == error)
+        return replace(case, inherited=any(same_symptom(m, case.message) for m in alike))
 
     cases = [compared(case) if case.outcome in FAILING else case for case in run.cases]
     ids = {case.id for case in cases if case.inherited}

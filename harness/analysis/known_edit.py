@@ -170,8 +170,10 @@ def _patterns(cases: list[Case], siblings: Counter[str], run: Run) -> list[str]:
 
     A generated program stands for every seed, since each run has others.
     """
-    findings = {f"{function_of(c.id)}[*]" for c in cases if run.searches.is_finding(c.id)}
-    cases = [case for case in cases if not run.searches.is_finding(case.id)]
+    # A run of an earlier release has no roles, and shows its findings only by their programs.
+    found = {c.id for c in cases if run.searches.is_finding(c.id) or program_in(c.message)}
+    findings = {f"{function_of(name)}[*]" for name in found}
+    cases = [case for case in cases if case.id not in found]
     failed = Counter(map(function_of, {case.id for case in cases}))
     whole = {name for name, count in failed.items() if count == siblings[name] > 1}
     sized = {function_of(case.id) for case in cases if _sized(case.id, run)}

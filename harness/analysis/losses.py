@@ -33,7 +33,7 @@ def _last_passes(earlier: Iterable[Run]) -> dict[str, Loss]:
     settled: set[str] = set()
     for run in earlier:
         passes.update((loss.id, loss) for loss in run.lost if loss.id not in settled)
-        for case in run.cases:
+        for case in (case for case in run.cases if not run.searches.may_be_absent(case.id)):
             if case.outcome in ("passed", "flaky") and case.id not in settled and "::" in case.id:
                 passes[case.id] = Loss(case.id, "gone", run.id, run.started)
             elif case.waiting and case.waiting.passed and case.id not in settled:

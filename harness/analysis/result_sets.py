@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from harness.results.changes import stack_changes
+from harness.results.folder import JOURNAL, RESULTS
 from harness.results.run import Pair, Positive, Run, Sample, load_run, process_seconds
 from harness.shared.fingerprint import Fingerprint
 from harness.util.errors import InputError
@@ -110,8 +111,8 @@ def _read_side(paths: list[Path]) -> ResultSet:
 def _files(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path
-    elif (path / "results.json").exists() or (path / "journal.jsonl").exists():
-        yield path / "results.json"
+    elif (path / RESULTS).exists() or (path / JOURNAL).exists():
+        yield path / RESULTS
     else:
         # --benchmark-save keeps its files one folder down.
         found = [f for f in sorted(path.iterdir()) if f.suffix.lower() == ".json"]
@@ -121,7 +122,7 @@ def _files(path: Path) -> Iterator[Path]:
 
 
 def _read_file(file: Path) -> ResultSet:
-    data = read_json(file, _FIX) if file.exists() or file.name != "results.json" else None
+    data = read_json(file, _FIX) if file.exists() or file.name != RESULTS else None
     if data is None or (isinstance(data, dict) and "format" in data):
         return _from_run(load_run(file if data else file.parent))
     return _from_document(load_stored(_JsonFile, data, file, _FIX), file)

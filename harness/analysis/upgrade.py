@@ -62,7 +62,7 @@ def _upgrade(run: Run, old: Run, found: Diff) -> Upgrade:
     return Upgrade(
         old.stack,
         old.id,
-        stack_changes(old.stack, run.stack),
+        run.against_changes or stack_changes(old.stack, run.stack),
         partial=bool(old.stopped or (failing and untold and not slower)),
         newly_broken=[case.id for case in failing if found.was(case.id) not in UNTRIED],
         untried=[case.id for case in failing if found.was(case.id) in UNTRIED],

@@ -41,9 +41,7 @@ def _timing_verdicts(run: Run) -> Counter[str]:
 
 def _faults(run: Run, flaky_fails: bool) -> Iterator[str]:
     """The reasons to fail the run."""
-    outcomes: Counter[str] = Counter(
-        case.outcome for case in run.cases if not (case.inherited or case.undecided)
-    )
+    outcomes: Counter[str] = Counter(case.outcome for case in run.cases if case.decides)
     for outcome, verb in (("failed", "failed"), ("crashed", "crashed"), ("timeout", "timed out")):
         if outcomes[outcome]:
             yield f"{count(outcomes[outcome], 'test')} {verb}."

@@ -14,6 +14,7 @@ from harness.report.history import history_lines
 from harness.report.history_page import write_history
 from harness.report.history_status import status_lines, status_of
 from harness.report.progress import progress
+from harness.results.folder import RESULTS
 from harness.util.errors import InputError, suggest
 from harness.util.files import shown
 
@@ -38,7 +39,7 @@ def _day(text: str) -> str:
 
 def handle(arguments: argparse.Namespace) -> int:
     reports = (arguments.folder or load_config(arguments.config).reports).absolute()
-    if (reports / "results.json").exists():
+    if (reports / RESULTS).exists():
         raise InputError(f"{shown(reports)} is one run. Name the folder that holds the runs.")
     if arguments.backend and arguments.over:
         raise InputError("--over needs two backends' runs. Leave --backend out.")

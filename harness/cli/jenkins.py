@@ -20,6 +20,7 @@ from harness.jenkins.setup import MAIN, PULL_REQUESTS, definitions, set_up
 from harness.jenkins.trigger import follow, start
 from harness.jenkins.wheels import save_wheels, target_commit, wheels_of_commit
 from harness.report.terminal import table
+from harness.results.folder import RESULTS
 from harness.util.errors import HarnessError, InputError
 from harness.util.files import shown
 from harness.util.formatting import count, duration
@@ -207,14 +208,14 @@ def handle_pull(arguments: argparse.Namespace) -> int:
     for build in builds:
         name, folder = f"{build.job} #{build.number}", pulled_folder(build, config.reports)
         try:
-            if (folder / "results.json").is_file():
+            if (folder / RESULTS).is_file():
                 present += 1
                 continue
             runs = archived_runs(server, build, config.reports) if build.result else {}
             if not runs:
                 options.show([f"{name} {'archived no run' if build.result else 'is running'}."])
             for folder, (top, names) in runs.items():
-                if (folder / "results.json").is_file():
+                if (folder / RESULTS).is_file():
                     present += 1
                     continue
                 pull(server, build, folder, top, names)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from harness.cli import options
 from harness.config.loading import load_config
 from harness.config.settings import Config
+from harness.results.folder import RESULTS
 from harness.util.errors import InputError
 from harness.util.files import shown
 from harness.util.formatting import count
@@ -29,7 +30,7 @@ def handle(arguments: argparse.Namespace) -> int:
     top = (arguments.folder or config.reports).absolute()
     if not top.is_dir():
         raise InputError(f"{shown(top)} is no folder. Name the folder that holds the runs.")
-    if (top / "results.json").exists():
+    if (top / RESULTS).exists():
         raise InputError(f"{shown(top)} is one run. Name the folder that holds the runs.")
     plan = plan_pruning(top, config, arguments.days)
     if not dry_run:

@@ -32,7 +32,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     pairing = "pair the timings with this stack, Python or wheel (default: gate.reference)"
     add("--against", **options.stack(pairing))
     add("--no-baseline", action="store_true", help="leave the baseline out, and only pair")
-    add("--last-failed", action="store_true", help="only what failed or regressed in the last run")
+    add(
+        "--last-failed", action="store_true", help="only what went wrong in the last run, as it ran"
+    )
     add("-x", dest="exit_first", action="store_true", help="stop at the first failure")
     add("--base", **options.path("RUN", "list, but pass, the faults that this run has too"))
     add("--resume", **options.path("DIR", "go on with a run that stopped"))
@@ -68,7 +70,8 @@ def handle(arguments: argparse.Namespace) -> int:
         )
         if arguments.last_failed:
             out = arguments.out and arguments.out.absolute()
-            request = last_failed(config, request, out, keep_seed=arguments.seed is not None)
+            seed, stack = arguments.seed is not None, bool(arguments.stack or arguments.env)
+            request = last_failed(config, request, out, seed_given=seed, stack_given=stack)
         inputs = read_inputs(config, request)
         inputs = with_explaining(inputs, any(tier.explain for tier in inputs.plan.tiers))
         folder = arguments.out.absolute() if arguments.out else new_folder(inputs)

@@ -46,8 +46,8 @@ def handle(arguments: argparse.Namespace) -> int:
     against = old if live else ""
     request = options.request_of(arguments, config, against, role="upgrade", strict=True)
     if not live:
-        keep_seed, known = arguments.seed is not None, config_for(config, request)
-        request = against_recorded_run(request, known, old, out, keep_seed=keep_seed)
+        seed_given, known = arguments.seed is not None, config_for(config, request)
+        request = against_recorded_run(request, known, old, out, seed_given=seed_given)
     inputs = with_explaining(read_inputs(config, request), True)
     # An undecided upgrade costs more than the time to settle it.
     if not inputs.plan.tiers and request.budget is None:

@@ -304,13 +304,12 @@ def _resolve_path(
     if not found and has_glob(file):
         raise InputError(f"'{file}' matches no test file, and no folder that holds one.")
     if not found:
-        names = [*config.tiers, *suites, *config.apps]
-        if (folder := Path(file).parent).name and _exists(cwd / folder):
-            siblings = [str(folder / path.name) for path in (cwd / folder).glob("[!._]*")][:200]
-            raise InputError(
-                f"'{target}' is no tier, suite or path. {guess(file, siblings)}".strip()
-            )
-        raise InputError(f"'{target}' is no tier, suite or path. {suggest(target, names)}")
+        hint = suggest(target, [*config.tiers, *suites, *config.apps])
+        if os.sep in file:
+            missing = [p for p in (Path(file), *Path(file).parents) if not _exists(cwd / p)][-1]
+            beside = [path.name for path in (cwd / missing.parent).glob("[!._]*")][:200]
+            hint = f"There is no {missing}. {guess(missing.name, beside)}".strip()
+        raise InputError(f"'{target}' is no tier, suite or path. {hint}")
     path = found[0].parent.resolve() / found[0].name
     if capture := capture_at(path):
         yield _of_capture(config, suites, capture / captures.INDEX, separator + test)

@@ -13,7 +13,7 @@ from typing import get_args
 from harness.config.settings import Config
 from harness.history.project import project_of
 from harness.results.changes import stack_changes
-from harness.results.folder import JOURNAL
+from harness.results.folder import JOURNAL, RESULTS
 from harness.results.run import Purpose, Request, Run, Series, load_head
 from harness.results.unfinished import load_finished_or_killed, load_killed, was_killed
 from harness.shared.fingerprint import Fingerprint
@@ -140,7 +140,7 @@ class History:
     @functools.cached_property
     def _runs(self) -> list[PastRun]:
         runs = []
-        for file in (file for folder in self._folders for file in folder.glob("*/results.json")):
+        for file in (file for folder in self._folders for file in folder.glob(f"*/{RESULTS}")):
             with self.noting_damage(file.parent):
                 _check_size(file)
                 head = load_head(file)
@@ -166,7 +166,7 @@ def stamp_of(run: Run, folder: Path) -> str:
     """Text that sorts runs by age. A resumed run comes after its own first part."""
     started = utc(run.started)
     if not started:
-        written = (folder / "results.json").stat().st_mtime
+        written = (folder / RESULTS).stat().st_mtime
         started = utc(datetime.fromtimestamp(written, timezone.utc).isoformat(timespec="seconds"))
     return f"{started} {run.id or folder.name} {run.duration:012.2f}"
 

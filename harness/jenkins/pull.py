@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from harness.jenkins.jobs import Build
 from harness.jenkins.server import Server
-from harness.results.folder import RESULTS
+from harness.results.folder import JOURNAL, RESULTS
 from harness.results.run import FORMAT, Run
 from harness.util.errors import InputError
 from harness.util.validation import read_stored
@@ -17,7 +17,7 @@ ARCHIVE = "harness-report/"
 MAX_RUN_BYTES = 2 << 30
 
 # Only `--resume` reads these, and only on the machine that made them.
-_NOT_DOWNLOADED = ("workers/", "journal.jsonl")
+_NOT_DOWNLOADED = ("workers/", JOURNAL)
 
 
 def pulled_folder(build: Build, reports: Path) -> Path:
@@ -61,7 +61,7 @@ def pull(server: Server, build: Build, folder: Path, top: str, names: list[str])
         try:
             draft.rename(folder)
         except OSError:
-            if not (folder / "results.json").is_file():  # or else another pull was first
+            if not (folder / RESULTS).is_file():  # or else another pull was first
                 raise InputError(f"{folder} is in the way. Move it, and pull again.") from None
 
 

@@ -67,7 +67,7 @@ def _case(case: Case) -> Element:
         text = "\n".join(filter(None, [f"Flaky: {case.message}", *details]))
         SubElement(element, "system-out").text = _xml_safe(text)
     elif case.outcome != "passed":
-        decides = case.outcome in FAILING and not (case.inherited or case.undecided)
+        decides = case.outcome in FAILING and case.decides
         tag = "failure" if decides else "skipped"
         _add_result(element, tag, case.outcome, case.message, *details)
     return element

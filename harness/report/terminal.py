@@ -195,5 +195,5 @@ def _ending(run: Run, folder: str) -> Iterator[str]:
         yield f"  To move the baseline: {facts.accept_command(folder, tests_only=False)}"
     if run.stopped or (run.upgrade and run.upgrade.partial):
         yield f"  To go on: harness run --resume {folder}"
-    elif more := sum(b.more_seconds or 0 for b in run.benchmarks if b.verdict == "inconclusive"):
+    elif more := sum(b.more_seconds or 0 for b in run.benchmarks if b.decides):
         yield f"  To measure for longer: harness run --resume {folder} --budget {math.ceil(more)}"

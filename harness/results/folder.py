@@ -60,7 +60,7 @@ _WRITTEN = {
     ".kept-stacks": _ANYTHING,
     CACHES: _ANYTHING,
     TRIALS: _ANYTHING,
-    EARLIER: r"\d+-[\w.-]+",
+    EARLIER: rf"({_NAME}/)?\d+-[\w.-]+",
     "ranks": _ANYTHING,
     OUTPUTS: _ANYTHING,
 }

@@ -45,8 +45,14 @@ class Measure(str, Enum):
     @classmethod
     def _missing_(cls, value: object) -> "Measure | None":
         """Read the names in a journal of format 1."""
-        names = ["sample", "pair", "kept-pair", "stack-pair", "all-cores-pair", "kept-sample"]
-        return dict(zip(names, cls, strict=True)).get(str(value))
+        return {
+            "sample": cls.STORED_TIMINGS,
+            "pair": cls.REFERENCE_STACK,
+            "kept-pair": cls.STACK_AND_SOURCE,
+            "stack-pair": cls.STACK_ALONE,
+            "all-cores-pair": cls.ALL_CORES,
+            "kept-sample": cls.OUTSIDE_THE_STACK,
+        }.get(str(value))
 
 
 class Stage(str, Enum):

@@ -14,6 +14,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field
 
 from harness.results.explanation import Explanation
+from harness.results.folder import JOURNAL, RESULTS
 from harness.results.kept import KeptStack, NotKept
 from harness.shared.fingerprint import Fingerprint
 from harness.shared.ids import exit_id, file_of, within
@@ -119,6 +120,11 @@ class Case:
     underlying: Outcome | None = None
     """How it failed, if its outcome is `flaky`, `known-failure` or `existing`, or it fails only
     `after_others`: `failed`, `crashed` or `timeout`. `not-run` for a known `run = false`."""
+
+    @property
+    def decides(self) -> bool:
+        """Whether a failure of it would fail the run."""
+        return not (self.inherited or self.undecided)
 
     @property
     def way_of_failing(self) -> Outcome:
@@ -582,14 +588,14 @@ def save_run(run: Run, folder: Path) -> None:
     """Write results.json, a case to a line so that grep and diff work on it."""
     head = json.dumps({**vars(run), "cases": []}, default=vars, indent=1, allow_nan=False)
     cases = ",\n".join("  " + json.dumps(vars(case), default=vars) for case in run.cases)
-    write_text(folder / "results.json", head.removesuffix("]\n}") + f"\n{cases}\n ]\n}}\n")
+    write_text(folder / RESULTS, head.removesuffix("]\n}") + f"\n{cases}\n ]\n}}\n")
 
 
 def load_run(folder: Path) -> Run:
     """Read a run from its folder or its results.json. Raises InputError if absent or damaged."""
-    file = folder if folder.is_file() else folder / "results.json"
+    file = folder if folder.is_file() else folder / RESULTS
     if not file.is_file():
-        if (folder / "journal.jsonl").is_file():
+        if (folder / JOURNAL).is_file():
             raise InputError(f"{folder} has not finished. Use `harness run --resume {folder}`.")
         raise InputError(f"{folder} holds no results.json. Name a run's own folder in reports/.")
     run = read_stored(Run, file, FORMAT, _FIX)
@@ -635,7 +641,7 @@ def load_head(file: Path) -> Run:
 
 def load_timings(folder: Path) -> list[Benchmark]:
     """Read a run's benchmarks, without the time that its cases would take."""
-    file = folder / "results.json"
+    file = folder / RESULTS
     with file.open("rb") as stream:
         lines = list(takewhile(lambda line: not line.startswith(b' "cases": ['), stream))
     try:

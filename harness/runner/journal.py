@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from harness.results import records
-from harness.results.folder import JOURNAL, RunFolder
+from harness.results.folder import JOURNAL, RESULTS, RunFolder
 from harness.results.run import Request
 from harness.results.unfinished import read_records
 from harness.runner.state import RunState
@@ -44,7 +44,7 @@ class Journal:
 
     def begin(self, request: Request) -> None:
         """Start a new run. Raises InputError if that would overwrite anything."""
-        if self._path.stat().st_size or (self.folder / "results.json").exists():
+        if self._path.stat().st_size or (self.folder / RESULTS).exists():
             raise InputError(
                 f"{self.folder} already holds a run. Give --out a new folder, or use --resume."
             )

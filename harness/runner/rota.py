@@ -12,6 +12,7 @@ from harness.history.last_results import LastResult
 from harness.results.run import Case, Share, Turn
 from harness.runner.sampling import spread_sample
 from harness.runner.state import CaseState, RunState
+from harness.shared.apps import PREFIX
 from harness.shared.ids import file_of, own_or_enclosing
 
 USUAL_SECONDS = 0.5
@@ -20,7 +21,6 @@ FILE_SECONDS = 60.0
 """That of a file that has never been collected, and the least of a part of a search."""
 BUSY = 0.8
 """The share of a run's time that is expected to go to tests, and not to starting workers."""
-_APPLICATIONS = "apps/"
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Rota:
         return self.limited or suite in self.samples
 
     def may_wait(self, case: CaseState, state: RunState) -> bool:
-        if not self.governs(case.suite) or case.attempts or case.id.startswith(_APPLICATIONS):
+        if not self.governs(case.suite) or case.attempts or case.id.startswith(PREFIX):
             return False
         if case.kind in ("benchmark", "file", "exit") or own_or_enclosing(case.id, self._urgent):
             return False

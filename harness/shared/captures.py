@@ -69,3 +69,5 @@ class Capture:
     programs: list[SavedProgram]
     failure: str = ""
     """The application's error, if it did not run to its end."""
+    command_digest: str = ""
+    """Tells two applications of one name apart, without giving their arguments away."""

@@ -11,7 +11,8 @@ from harness.shared.ids import file_of, function_of
 
 MARKER = "random_search"
 PASSED = "*/passed-*.json"
-"""In a run's folder: the files in which searches list the inputs that passed."""
+"""In a run's folder: the files in which searches list the inputs that passed.
+A replay finds copies of earlier runs' `NAME/` in `earlier/NAME/`."""
 
 SearchRole = Literal["part", "screen", "finding", "comparison", "replay", "replayed"]
 """
@@ -19,7 +20,7 @@ part        It searches. Its parameters count from 1, and a longer search has mo
 screen      A part that measures what programs cost.
 finding     An input that was found to fail. It is a case only for as long as it fails.
 comparison  An upgrade adds it, with the parameter `all`, once both stacks have run a screen.
-replay      Added in the same way, to try the inputs that passed in the runs in `earlier/`.
+replay      Added in the same way, to try again the inputs that passed in earlier runs.
 replayed    One of those that fails now.
 """
 
@@ -38,12 +39,13 @@ class Searches:
 
     def follows_a_search(self, case_id: str) -> bool:
         """Whether it is a case that a search has led to, and not a part of one."""
-        return self.role(case_id) not in (None, "part", "screen")
+        return self.role(case_id) in ("finding", "comparison", "replay", "replayed")
 
     def may_be_absent(self, case_id: str) -> bool:
         """Whether a run can lack it without having lost a test."""
-        is_first_part = case_id.partition("[")[2] in ("", "1]")
-        return self.follows_a_search(case_id) or (bool(self.role(case_id)) and not is_first_part)
+        number = case_id.partition("[")[2].removesuffix("]")
+        is_later_part = bool(self.role(case_id)) and number.isdigit() and number != "1"
+        return is_later_part or self.follows_a_search(case_id)
 
     def case_beside(self, case_id: str, role: SearchRole) -> str:
         """The id of the `comparison` or the `replay` in a case's file, or '' if it has none."""

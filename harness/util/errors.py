@@ -14,6 +14,10 @@ class InputError(HarnessError):
     """Wrong arguments, config or input file."""
 
 
+class LaterFormatError(InputError):
+    """A stored file is from a later release."""
+
+
 class StackError(HarnessError):
     """The stack or its backend does not start, so there can be no verdict."""
 

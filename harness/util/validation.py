@@ -10,7 +10,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from harness.util.credentials import scrub
-from harness.util.errors import InputError, suggest
+from harness.util.errors import InputError, LaterFormatError, suggest
 from harness.util.files import read_json
 
 T = TypeVar("T")
@@ -91,7 +91,7 @@ def check_format(data: object, newest: int, file: Path, fix: str) -> None:
     if type(found) is not int or found < 1:
         raise InputError(f"{file} is damaged: it has no format number. {fix}")
     if found > newest:
-        raise InputError(
+        raise LaterFormatError(
             f"{file} has format {found}, and this release reads up to {newest}. "
             "Upgrade the harness."
         )

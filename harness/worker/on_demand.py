@@ -47,6 +47,8 @@ class OnDemand:
         module = request.node.getparent(pytest.Module)
 
         def add(test: Callable[..., Any], value: str) -> None:
+            if not (callable(test) and isinstance(value, str)):  # it travels in the case's id
+                pytest.fail("add_case takes a test function and a string, as add_case(test_a, '7')")
             name = f"{test.__name__}[{value}]"
             self._targets.append(f"{module.path.name}::{name}")
             made = module.ihook.pytest_pycollect_makeitem(

@@ -10,7 +10,9 @@ import json
 import os
 import platform
 import re
+import site
 import sys
+import sysconfig
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -117,14 +119,21 @@ def _loose_modules() -> dict[str, str]:
 
     Such are `sitecustomize`, and a plugin that is on PYTHONPATH or is installed as editable.
     """
-    installed = [Path(entry) for entry in sys.path if any(Path(entry).glob("*.dist-info"))]
-    installed.append(Path(os.__file__).parent)
+    homes = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    skipped = [Path(__file__).parents[1], *map(Path, homes)]
+    # Wheels can also be installed in a folder on PYTHONPATH, beside loose modules.
+    installed = {
+        Path(entry, row[0])
+        for entry in set(sys.path) - set(homes)
+        for record in Path(entry).glob("*.dist-info/RECORD")
+        for row in filter(None, csv.reader(record.read_text().splitlines()))
+    }
     digests = defaultdict(list)
     for name, module in sorted(sys.modules.items()):
         top, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
-        if not file or top in ("__main__", "harness", "jax"):  # jax has a digest of its own
+        if not file or top == "jax" or Path(file) in installed:  # jax has a digest of its own
             continue
-        if top.endswith("customize") or not any(map(Path(file).is_relative_to, installed)):
+        if top.endswith("customize") or not any(map(Path(file).is_relative_to, skipped)):
             digests[top].append(file_digest(file))
     return {top: hashlib.sha256("".join(d).encode()).hexdigest()[:12] for top, d in digests.items()}
 
@@ -132,22 +141,21 @@ def _loose_modules() -> dict[str, str]:
 def _installed(backend: str) -> ProbeFacts:
     """The packages, a digest of jax's source, and its files that differ from pip's record."""
     stack = Fingerprint(backend=backend, python=platform.python_version(), packages=_packages())
-    stack = replace(stack, startup=_loose_modules())
     spec = importlib.util.find_spec("jax")
     if spec is None or spec.origin is None:
         return ProbeFacts(stack)
-    site = Path(spec.origin).parent.parent
+    folder = Path(spec.origin).parent.parent
     hashes = {}
-    for path in sorted((site / "jax").rglob("*.py")):
+    for path in sorted((folder / "jax").rglob("*.py")):
         digest = base64.urlsafe_b64encode(hashlib.sha256(path.read_bytes()).digest())
-        hashes[path.relative_to(site).as_posix()] = "sha256=" + digest.decode().rstrip("=")
+        hashes[path.relative_to(folder).as_posix()] = "sha256=" + digest.decode().rstrip("=")
     recorded = {
         row[0]: row[1]
-        for record in site.glob("jax-*.dist-info/RECORD")
+        for record in folder.glob("jax-*.dist-info/RECORD")
         for row in csv.reader(record.read_text().splitlines())
         if row and row[0].startswith("jax/") and row[0].endswith(".py")
     }
     names = hashes.keys() | recorded.keys() if recorded else set()
     modified = sorted(name for name in names if hashes.get(name) != recorded.get(name))
     source = hashlib.sha256(json.dumps(hashes).encode()).hexdigest()[:12]
-    return ProbeFacts(replace(stack, jax_digest=source, jax_modified=modified), str(site))
+    return ProbeFacts(replace(stack, jax_digest=source, jax_modified=modified), str(folder))

@@ -22,7 +22,9 @@ from harness.results.changes import driver_changes, stack_changes
 from harness.results.records import Measure
 from harness.results.run import FAILING, UPGRADE_HALVES, Run
 from harness.shared import apps, captures
+from harness.shared.fingerprint import Fingerprint
 from harness.shared.ids import Scopes
+from harness.util.credentials import MASK, is_harmless
 from harness.util.files import shown
 from harness.util.formatting import count
 from harness.util.text import first_lines
@@ -138,9 +140,11 @@ def _gated(unassessed: Unassessed, config: Config, gate: Gate) -> Run:
         )
     run = replace(run, benchmarks=benchmarks, tier_timing=tier)
     if gate.against:
-        run = replace(
-            run, against=gate.against, against_changes=stack_changes(gate.against, run.stack)
-        )
+        differences = [
+            *stack_changes(gate.against, run.stack),
+            *_declared(config, run, gate.against),
+        ]
+        run = replace(run, against=gate.against, against_changes=differences)
     if gate.baseline is None:
         return run
     recordings = gate.baseline.recordings
@@ -164,6 +168,16 @@ def _gated(unassessed: Unassessed, config: Config, gate: Gate) -> Run:
         kept_pairs=bool(kept),
         outside_changes=list(dict.fromkeys(outside)),
     )
+
+
+def _declared(config: Config, run: Run, reference: Fingerprint) -> Iterator[str]:
+    """The differences between two stacks' `env` tables that their fingerprints leave out."""
+    old, new = (config.stack(name).env for name in (run.request.against, run.request.stack))
+    for name in sorted({*old, *new} - {*reference.env, *run.stack.env}):
+        if old.get(name) != new.get(name):
+            values = (env.get(name, "none") for env in (old, new))
+            was, now = (v if v == "none" or is_harmless(name, v) else MASK for v in values)
+            yield f"${name}: {was} -> {now}"
 
 
 def _compared_with_earlier(run: Run, inputs: Inputs, criteria: Criteria, folder: Path) -> Run:

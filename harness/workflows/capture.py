@@ -20,15 +20,15 @@ from harness.runner.replays import CaseRunner
 from harness.runner.trials import Setting, Trials
 from harness.shared import apps
 from harness.shared.captures import DATA, FORMAT, INDEX, RECORDING, Capture
-from harness.util.cache import scratch_folder
-from harness.util.errors import InputError, StackError
+from harness.util.cache import cache_key, scratch_folder
+from harness.util.errors import InputError, LaterFormatError, StackError
 from harness.util.files import shown, writing
 from harness.workflows.inputs import Inputs
 from harness.workflows.prepare import prepare
 
 
 def capture_application(inputs: Inputs, folder: Path, *, made_up: bool, max_bytes: int) -> Capture:
-    """Write the capture to `folder`, in place of an earlier one of the same application.
+    """Write the capture to `folder`, in place of an earlier one by the same command.
 
     If the application fails, the programs up to then are saved. Raises StackError if it had none,
     or if they would replace a whole capture.
@@ -37,7 +37,7 @@ def capture_application(inputs: Inputs, folder: Path, *, made_up: bool, max_byte
     if others or not suite.app:
         raise InputError("A capture is of one application. Give one --app, or one [apps.NAME].")
     app = suite.name.removeprefix(apps.PREFIX)
-    earlier = _earlier_capture(folder, app)
+    earlier = _earlier_capture(folder, app, command := cache_key(suite.app.command))
     inputs = replace(inputs, request=replace(inputs.request, use_baseline=False))
     machine, recording = Machine(), folder / RECORDING
     with (
@@ -63,7 +63,7 @@ def capture_application(inputs: Inputs, folder: Path, *, made_up: bool, max_byte
         # An error may quote the user's data.
         said = "It failed." if failure and made_up else failure
         stack = facts.describe_stack(context.fingerprint)
-        capture = Capture(FORMAT, app, stack, made_up, programs, said)
+        capture = Capture(FORMAT, app, stack, made_up, programs, said, command)
         save_capture(capture, data, folder)
     shutil.rmtree(recording)
     if spared:
@@ -76,18 +76,20 @@ def capture_application(inputs: Inputs, folder: Path, *, made_up: bool, max_byte
     return capture
 
 
-def _earlier_capture(folder: Path, app: str) -> Capture | None:
+def _earlier_capture(folder: Path, app: str, command: str) -> Capture | None:
     """The application's capture in the folder, if any. Raises InputError for anything else."""
     own = {INDEX, DATA, RECORDING} if capture_at(folder) else set()
     if folder.is_file() or any(entry.name not in own for entry in folder.glob("*")):
         raise InputError(f"{shown(folder)} holds other files. Give --out a new or empty folder.")
     try:
         earlier = load_capture(folder)
+    except LaterFormatError:
+        raise
     except InputError:  # there is none, or it is damaged and is to be made anew
         return None
-    if earlier.application != app:
+    if earlier.application != app or earlier.command_digest not in ("", command):
         raise InputError(
-            f"{shown(folder)} holds a capture of {earlier.application}. Give --out another "
-            "folder, or delete that one."
+            f"{shown(folder)} holds a capture of {earlier.application}, by another command. "
+            "Give --out another folder, or delete that one."
         )
     return earlier

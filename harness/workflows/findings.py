@@ -62,7 +62,10 @@ class FindingJudge:
 
     def _compare(self, case: CaseState, failure: Attempt) -> FindingCompared:
         if (reference := self._reference(case.suite)) is None:
-            why = "There is no other stack to try it on: record a baseline, or give --against."
+            why = (
+                "There is no other stack to try it on: give --against, or record a baseline of "
+                "any benchmark, which keeps its stack."
+            )
             return FindingCompared(case.id, "unknown", why)
         name, context = reference
         worker = self.journal.state.workers[failure.worker]
@@ -177,7 +180,7 @@ class FindingJudge:
         )
         lists = list(zip(range(EARLIER_RUNS), runs, strict=False))
         for number, files in lists:
-            (folder / EARLIER).mkdir(exist_ok=True)
             for file in files:
-                shutil.copyfile(file, folder / EARLIER / f"{number}-{file.name}")
+                (copies := folder / EARLIER / file.parent.name).mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, copies / f"{number}-{file.name}")
         return bool(lists)

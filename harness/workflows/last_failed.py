@@ -12,11 +12,13 @@ from harness.util.errors import InputError
 from harness.util.files import shown
 
 
-def last_failed(config: Config, request: Request, out: Path | None, *, keep_seed: bool) -> Request:
+def last_failed(
+    config: Config, request: Request, out: Path | None, *, seed_given: bool, stack_given: bool
+) -> Request:
     """The request, narrowed to the newest run's failures and regressions within its targets.
 
-    It takes that run's backend and size, and its seed unless `keep_seed`. Raises InputError if
-    there are none.
+    It takes that run's backend and size, its seed unless `seed_given`, and its stack unless
+    `stack_given`. Raises InputError if there are none.
     """
     backend = "" if request.backend == "auto" else request.backend
     store = History.of(config, out)
@@ -33,11 +35,14 @@ def last_failed(config: Config, request: Request, out: Path | None, *, keep_seed
     ids = [name for name in ids if not suites or any(s.covers(name) for s in suites.values())]
     if not ids:
         raise InputError(f"Nothing of that failed in the last run, {run.id}. Drop --last-failed.")
+    if not stack_given:
+        stacks = run.request.stacks | request.stacks
+        request = replace(request, stack=run.request.stack, stacks=stacks)
     return replace(
         request,
         targets=ids,
         backend=run.stack.backend,
         size=request.size or run.size,
-        seed=request.seed if keep_seed else run.request.seed,
+        seed=request.seed if seed_given else run.request.seed,
         cwd=str(config.root),
     )

@@ -18,7 +18,7 @@ from harness.jenkins import wheels
 from harness.kept.location import store_holding, store_of
 from harness.kept.store import Claim, Pruned
 from harness.results import bisection
-from harness.results.folder import JOURNAL, RunFolder
+from harness.results.folder import JOURNAL, RESULTS, RunFolder
 from harness.results.run import UPGRADE_HALVES, Series
 from harness.tickets import ledger
 from harness.util.errors import InputError
@@ -52,7 +52,7 @@ def plan_pruning(top: Path, config: Config, run_days: int) -> Pruning:
     folders = list(_search(top))
     plan, recordings, project = Pruning(), _recordings(config), project_of(config)
     tested = {d: "a baseline has it" for r in recordings.values() for d in _installed(r)}
-    for parent in dict.fromkeys(path.parent for path, mark in folders if mark == "results.json"):
+    for parent in dict.fromkeys(path.parent for path, mark in folders if mark == RESULTS):
         store = History(parent)
         runs = store.find(Query(purposes=ANY_PURPOSE))
         own = {past.folder for past in filter(History(project=project).is_own, runs)}
@@ -92,7 +92,7 @@ def _search(top: Path) -> Iterator[tuple[Path, str]]:
         if not os.access(folder := Path(entry), os.R_OK | os.X_OK):
             continue
         names = {path.name for path in folder.iterdir()}
-        if mark := next((name for name in ("results.json", wheels.NAME) if name in names), ""):
+        if mark := next((name for name in (RESULTS, wheels.NAME) if name in names), ""):
             yield folder, mark
         elif not names & {*_NOT_SEARCHED, JOURNAL}:
             yield from _search(folder)

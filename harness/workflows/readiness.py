@@ -40,7 +40,7 @@ def driver_readiness(config: Config, baseline: Baseline) -> list[str]:
     worst = min(chances, key=chances.__getitem__)
     lines = [
         f"A new driver could not be judged yet, from {count(sittings, 'sitting')}: {odds}. "
-        f"The timings of {worst} resolve only {margins[worst]:.0%}."
+        f"The timings of {worst} resolve only {margins[worst]:.1%}."
     ]
     if not all(past.learnt for past in pasts.values()):
         lines.append(

@@ -12,7 +12,7 @@ from harness.history.last_results import last_good_run
 from harness.history.project import project_of
 from harness.history.store import History, Query
 from harness.results import records
-from harness.results.folder import JOURNAL, OLD
+from harness.results.folder import JOURNAL, OLD, RESULTS
 from harness.results.run import Request, Run, load_run
 from harness.runner.journal import Journal
 from harness.runner.time_limit import TimeLimit
@@ -103,18 +103,18 @@ def _passed_on_both(new: Run, store: History) -> list[str]:
 
 
 def against_recorded_run(
-    request: Request, config: Config, given: str, out: Path | None, *, keep_seed: bool
+    request: Request, config: Config, given: str, out: Path | None, *, seed_given: bool
 ) -> Request:
     """Hold an upgrade to the run `given`; or to the last good one in that folder, or in `reports`.
 
-    It takes that run's size, and its seed unless `keep_seed`. Raises InputError if none fits.
+    It takes that run's size, and its seed unless `seed_given`. Raises InputError if none fits.
     """
     scopes, folder = make_plan(config, request.targets, Path(request.cwd)).scopes, Path(given)
     if given and not os.path.exists(given):  # noqa: PTH110 (pathlib raises on a long name)
         raise InputError(f"--from {given} is no stack and no run. {suggest(given, config.stacks)}")
     if not given:
         folder = _last_good(request, scopes, config, History.of(config, out), config.reports)
-    elif not (folder / "results.json").exists() and any(folder.glob("*/results.json")):
+    elif not (folder / RESULTS).exists() and any(folder.glob(f"*/{RESULTS}")):
         history = History(folder.absolute(), project=project_of(config))
         folder = _last_good(request, scopes, config, history, folder)
     old = load_run(folder)
@@ -125,7 +125,7 @@ def against_recorded_run(
         )
     if request.size and old.size and request.size != old.size:
         raise InputError(f"{folder} ran at size {old.size}. Leave --size out.")
-    if not keep_seed:
+    if not seed_given:
         request = replace(request, seed=old.request.seed, draw=old.request.draw)
     return replace(request, recorded=str(folder.absolute()), size=old.size)
 

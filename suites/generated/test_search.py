@@ -186,7 +186,7 @@ def test_replay(device, notes, add_case, programs):
         sum(PARTS["unsharded"].values(), sum(PARTS["sharded"].values())), replay.MAX_SECONDS
     )
     part = parts.Part(seconds, notes, lambda name: add_case(test_replayed, name), True)
-    tally = replay.run(device, notes.folder.parent / "earlier", part)
+    tally = replay.run(device, notes.folder.parent / "earlier" / notes.folder.name, part)
     save(notes, "replay-1", tally)
     if not tally.programs:
         pytest.skip("No earlier run has left a program that this release can make.")

@@ -141,9 +141,10 @@ def test_a_generated_program_is_listed_by_its_kind_and_not_by_its_seed(file):
     assert not known.expecting(other, kind.format("dot"))
 
 
-def test_a_finding_is_known_only_with_a_listed_shrunk_program(file):
+@pytest.mark.parametrize("roles", [SEARCH_TESTS, {}], ids=["now", "an earlier release"])
+def test_a_finding_is_known_only_with_a_listed_shrunk_program(file, roles):
     message = "RuntimeError: Generated program: wrong value in sum.\nShrunk program: {}\nDetail."
-    run = run_of([])
+    run = replace(run_of([]), search_tests=roles)
     for seed, program in enumerate(["jit: pad > sum (half)", "vmap: sum"]):
         run.cases.append(
             Case(f"{SEARCH}::test_seed[v3-{seed}]", "failed", message=message.format(program))

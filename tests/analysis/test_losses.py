@@ -1,6 +1,7 @@
 """Tests that stop running, and drivers that change, between one run and the next."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -51,7 +52,9 @@ def test_a_run_that_did_not_reach_a_test_does_not_hide_its_loss(between):
 def test_a_dropped_seed_or_a_shorter_search_is_no_loss():
     names = ("test_seed[v1-5]", "test_search[1]", "test_search[11]", "test_sharded_search[2]")
     cases = [Case(f"{SEARCH}::{name}", "passed") for name in names]
-    assert [loss.id for loss in find_losses(night(1, []), [night(0, cases)])] == [cases[1].id]
+    for roles in ({}, night(1, []).search_tests):  # the functions may have been renamed since
+        now = replace(night(1, []), search_tests=roles)
+        assert [loss.id for loss in find_losses(now, [night(0, cases)])] == [cases[1].id]
 
 
 def test_a_pull_request_loses_only_what_it_was_asked_to_run():

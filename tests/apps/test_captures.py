@@ -48,6 +48,8 @@ def captured(tmp_path_factory):
     done = maker.harness("capture", "--app=lab.py", "--out=capture")
     assert done.code == 0, done.err
     assert "holds your data" in done.out
+    maker.write("v2/lab.py", "")
+    assert "by another command" in maker.harness("capture", "--app=v2/lab.py", "--out=capture").err
     return maker.root / "capture"
 
 
@@ -138,7 +140,9 @@ def test_a_capture_overwrites_nothing_but_its_own_and_not_by_a_failed_run(projec
     project.write("solver.py", "raise KeyError"), project.write("lab.py", "")
     project.write("mine/notes.txt", "")
     whole = held(shutil.copytree(BUNDLED / "suites/ecosystem/solver", project.root / "solver"))
+    project.write("later/capture.json", '{"format": 2}')
     for app, out, code, said in [
+        ("lab.py", "later", 2, "Upgrade the harness"),
         ("lab.py", "mine", 2, "holds other files"),
         ("lab.py", "solver", 2, "holds a capture of solver"),
         ("solver.py", "solver", 3, "its earlier capture stays"),

@@ -80,3 +80,10 @@ def test_a_budget_on_resume_settles_a_timing_that_had_too_little(timed):
 def test_a_wrong_flag_is_explained(timed, flags, words):
     done = timed.run("test_a.py", *flags)
     assert done.code == 2 and words in done.err
+
+
+def test_last_failed_goes_back_to_the_stack_that_failed(project):
+    project.write("test_a.py", "import os\ndef test_a(): assert not os.getenv('BAD')")
+    assert project.run("test_a.py", "--env=BAD=1").code == 1
+    assert project.run("--last-failed").code == 1
+    assert project.run("--last-failed", "--stack=default").code == 0

@@ -76,7 +76,7 @@ def test_a_wrong_key_or_value_is_named_with_its_file(file, capsys, text, words):
         (["run", "ops", "--jobs", "0"], "from 1 to"),
         (["run", "ops", "--config", "none.toml"], "Cannot read"),
         (["run", "x" * 5000], "is no tier, suite or path"),
-        (["run", f"{Path(__file__).parent}/test_confg.py"], "/config/test_config.py'?"),
+        (["run", f"{Path(__file__).parent}/test_confg.py"], "Did you mean 'test_config.py'?"),
         (["run", "--app=a.py", "--steps", "4"], "quote it whole"),
         (["run"], "Name a tier"),
         (["run", "--resume", "none"], "holds no run"),

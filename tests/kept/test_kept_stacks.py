@@ -388,11 +388,13 @@ def test_a_kept_stack_of_real_jax_catches_heavier_source(real):
 
 def test_a_module_that_no_version_speaks_for_is_part_of_the_stack(lab):
     lab.record()
-    lab.project.write("patches/sitecustomize.py", "import hotfix")
+    lab.project.write("patches/sitecustomize.py", "import hotfix, other")
     lab.project.write("patches/hotfix.py", "import plugin; plugin.COST = 2")
+    lab.project.write("patches/other-1.dist-info/RECORD", "other.py,,")
+    lab.project.write("patches/other.py", "import multiprocessing")
     done = lab.run(PYTHONPATH=f"{lab.project.root}/patches:{lab.project.env['PYTHONPATH']}")
     assert done.found.ratio == pytest.approx(2) and "python runs sitecustomize: none ->" in done.out
-    assert "python runs hotfix: none ->" in done.out and "runs plugin" not in done.out
+    assert done.run.stack.startup.keys() == {"sitecustomize", "hotfix"}
 
 
 def test_a_kept_stack_loads_the_runtime_that_intels_wheels_put_in_lib(lab):

@@ -10,6 +10,7 @@ import pytest
 from harness.analysis.causes import find_causes
 from harness.gate.baseline import load_baseline
 from harness.results.folder import RunFolder
+from harness.results.records import Measure
 from harness.results.run import load_run
 from harness.runner.journal import read_state
 from tests.released import machine
@@ -51,3 +52,11 @@ def test_its_kept_stack_runs_its_set_up_and_is_moved_out_of_the_cache(old):
     assert tickets["flaky"] in [cause.key for cause in find_causes(done.run, done.folder)]
     shutil.rmtree(old.root.parent / "cache")
     assert "Its stack is kept in" in old.harness("baseline", "show").out
+
+
+def test_a_journals_measures_keep_their_meanings():
+    names = ["sample", "pair", "kept-pair", "stack-pair", "all-cores-pair", "kept-sample"]
+    assert [Measure(name).value for name in names] == [
+        *("stored timings", "reference stack", "stack and source"),
+        *("stack alone", "all cores", "outside the stack"),
+    ]

@@ -4,8 +4,10 @@ import pytest
 
 from harness.analysis.causes import find_causes
 from harness.analysis.grouping import group_by_error
+from harness.analysis.inherited import with_inherited
 from harness.results.run import Case
 from harness.shared.signature import IN_APPLICATIONS
+from tests import made_up
 from tests.kept.test_kept_stacks import lab  # noqa: F401
 from tests.made_up import night
 
@@ -33,7 +35,7 @@ SEARCH = """
     @pytest.mark.random_search("replay")
     @pytest.mark.on_demand("which", [])
     def test_replay(add_case, which):
-        for file in pathlib.Path(os.environ["HARNESS_RUN"]).glob("earlier/*"):
+        for file in pathlib.Path(os.environ["HARNESS_RUN"]).glob("earlier/search/*"):
             if wrong(name := file.read_text()): add_case(test_replayed, name)
     @pytest.mark.random_search("replayed")
     @pytest.mark.on_demand("name", [])
@@ -102,3 +104,18 @@ def test_findings_that_the_projects_applications_could_meet_are_listed_first(tmp
     run = night(0, [Case(f"t.py::a[{n}]", "failed", message=e) for n, e in enumerate(errors)])
     assert [len(cause.cases) for cause in find_causes(run, tmp_path)] == [1, 2]
     assert list(map(len, group_by_error(run.cases).values())) == [1, 2]
+
+
+@pytest.mark.parametrize(("off", "shared"), [(3.0, True), (1e5, False)])
+def test_a_finding_that_is_far_more_wrong_is_not_shared(off, shared):
+    said = "AssertionError: Not equal to tolerance\nMax absolute difference: {}"
+    old, same, other = (
+        night(0, [Case(f"{made_up.SEARCH}::test_seed[{seed}]", "failed", message=said.format(by))])
+        for seed, by in (("a", 1.0), ("a", off), ("b", off))
+    )
+    assert [with_inherited(new, old).cases[0].inherited for new in (same, other)] == [shared] * 2
+
+
+def test_add_case_refuses_a_value_that_its_test_would_get_as_text(search):
+    search.write("test_s.py", SEARCH.replace("add_case(test_seed, name)", "add_case(test_seed, 7)"))
+    assert "a string" in search.run("search", WRONG="a").cases["test_search"].message

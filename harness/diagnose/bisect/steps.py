@@ -11,7 +11,7 @@ from harness.analysis.errors import error_of
 from harness.diagnose.bisect.versions import BaseStack
 from harness.report.progress import tell
 from harness.results.bisection import Step
-from harness.results.folder import JOURNAL
+from harness.results.folder import JOURNAL, RESULTS
 from harness.results.run import Benchmark, Case, DerivedStack, Request, Run, load_run
 from harness.shared.ids import own_or_enclosing
 from harness.shared.signature import headline
@@ -45,7 +45,7 @@ class Runner:
     def run(self, version: str, number: int = 0, against: str = "", case: str = "") -> Run | str:
         """Run the targets, or one case of them. Returns why not, if it does not build or start."""
         name, against = self.name_of(version, number, against, case), against or self.oracle
-        done = (self.folder / name / "results.json").exists()
+        done = (self.folder / name / RESULTS).exists()
         if done and not (run := load_run(self.folder / name)).stopped:
             return run
         tell(f"Trying {version} against {against}" if against else f"Trying {version}")
