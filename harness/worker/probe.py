@@ -126,7 +126,7 @@ def _loose_modules() -> dict[str, str]:
         Path(entry, row[0])
         for entry in set(sys.path) - set(homes)
         for record in Path(entry).glob("*.dist-info/RECORD")
-        for row in filter(None, csv.reader(record.read_text().splitlines()))
+        for row in filter(None, csv.reader(record.read_text(errors="replace").splitlines()))
     }
     digests = defaultdict(list)
     for name, module in sorted(sys.modules.items()):

@@ -176,6 +176,7 @@ def test_an_interrupted_run_ends_as_the_release_ended_it(old):
     new, expected = read(folder / "results.json"), read("../resumed/results.json")
     assert new["duration"] > before["duration"]
     del expected["duration"], expected["stack"]["host"], expected["against"]["host"]
+    del expected["against_changes"]  # which today also lists the variables of the config
     for found in (x for b in expected["benchmarks"] for x in (b, *b["costs"])):
         del found["low"], found["high"]  # today's estimator gives the intervals
     assert_whole(new, expected)
