@@ -182,9 +182,10 @@ def unfairness(a: ResultSet, b: ResultSet) -> Iterator[str]:
             "which favours the size that fills the device."
         )
     cores = [sorted({timing.cores for timing in side.timings.values()} - {0}) for side in (a, b)]
-    for name, pinned in zip("AB", cores, strict=True) if cores[0] != cores[1] else ():
-        if pinned:
-            yield f"{name} was timed on only {pinned[0]} of the CPU's cores."
+    if cores[0] != cores[1]:
+        for name, pinned in zip("AB", cores, strict=True):
+            if pinned:
+                yield f"{name} was timed on only {pinned[0]} of the CPU's cores."
     if a.pytest_json and a.stack.host != b.stack.host:
         yield f"Host: {a.stack.host or 'unknown'} on A, {b.stack.host or 'unknown'} on B."
 

@@ -70,8 +70,9 @@ class Capturer:
 
     def _make_portable(self, drafts: list[_Draft]) -> None:
         """From here on, each call is replayed from the artifact that will travel."""
-        for draft in drafts if self.made_up else ():
-            draft.calls = [draft.last]
+        if self.made_up:
+            for draft in drafts:
+                draft.calls = [draft.last]
         action = "portable-made-up" if self.made_up else "portable"
         for draft, found in zip(
             drafts, self.runner.replay([d.last for d in drafts], action), strict=True
@@ -123,9 +124,10 @@ class Capturer:
         generic = [replace(draft.last, artifact=draft.artifacts[GENERIC]) for draft in others]
         for draft, found in zip(others, self.runner.replay(generic, "run"), strict=True):
             counts = (draft.results.pop(GENERIC), len(draft.last.outputs or []))
-            for count in counts if found.outputs else ():
-                if _agrees(draft.answers[-1], found.outputs or [], count):
-                    draft.results.setdefault(GENERIC, count)
+            if found.outputs:
+                for count in counts:
+                    if _agrees(draft.answers[-1], found.outputs or [], count):
+                        draft.results.setdefault(GENERIC, count)
         for draft in (draft for draft in drafts if draft.last.edits.trips):
             loops = {
                 name: text.count("stablehlo.while") for name, text in draft.last.variants.items()

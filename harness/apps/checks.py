@@ -96,7 +96,9 @@ class OutputChecks:
     def check_applications(self) -> None:
         """Compare the results of each that has run to its end, and list its benchmarks."""
         state, context = self.journal.state, self.candidate
-        for suite in self._applications if context.request.purpose != "old stack" else ():
+        if context.request.purpose == "old stack":
+            return
+        for suite in self._applications:
             case = state.cases.get(apps.case_id(suite.name))
             if case is None or case.id in state.comparisons:
                 continue
@@ -244,8 +246,9 @@ class OutputChecks:
         folder, app = outputs_folder(self.journal.folder, case), suite.app
         runner = self._runner(case, suite, self.candidate)
         found, new = ComparedOutputs(), Observation(folder / "new")
-        for process in new.processes if app else ():
-            self.journal.add(records.AppCompiled(process.primitives))
+        if app:
+            for process in new.processes:
+                self.journal.add(records.AppCompiled(process.primitives))
         if self._request.compile_for:
             pass  # nothing ran on the card, so no value is checked
         elif self._request.recording:
@@ -256,9 +259,12 @@ class OutputChecks:
             found = self._with_edits(found, self._expected(case, suite), suite)
         elif not self._request.has_quota:
             found = ComparedOutputs(doubt=self._errors.get(case, _NO_ORACLE))
-        for pattern in app.outputs if app and found.oracle and not found.change else ():
-            if not any(apps.matches_output(name, pattern) for name in new.files):
-                found = replace(found, doubt=f"it wrote no {pattern}, which its `outputs` names")
+        if app and found.oracle and not found.change:
+            for pattern in app.outputs:
+                if not any(apps.matches_output(name, pattern) for name in new.files):
+                    found = replace(
+                        found, doubt=f"it wrote no {pattern}, which its `outputs` names"
+                    )
         # A benchmark has checks of its own, so only a difference that is beyond rounding and has
         # no spread to explain it withholds its pass.
         if not (

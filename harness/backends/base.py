@@ -49,8 +49,7 @@ class Backend:
         return sorted(names, key=lambda name: name.endswith("-pjrt"))
 
     def platform(self, packages: Strings, error: str = "") -> str:
-        """The backend's name in JAX_PLATFORMS. `error` is JAX's refusal of an earlier name, if
-        any."""
+        """The backend's name in JAX_PLATFORMS. `error` is JAX's refusal of a name tried before."""
         return self.name
 
     def platform_env(self, platform: str, env: Strings) -> dict[str, str]:

@@ -52,8 +52,7 @@ class Rocm(Backend):
         return replace(stack, driver={"amdgpu": driver[1]} if driver else {}, toolkit=toolkit)
 
     def clock(self) -> tuple[float | None, bool]:
-        """The clock of the fastest card, which is the busy one. rocm-smi gives no throttle
-        reason."""
+        """The clock of the fastest card, which is the busy one. rocm-smi shows no throttling."""
         clocks = re.findall(r"sclk clock level.*\((\d+)Mhz\)", output_of("rocm-smi", "-g"), re.I)
         return max(map(float, clocks), default=0) or None, False
 

@@ -93,7 +93,9 @@ def last_passes(run: Run, folder: Path, faults: list[Case | Benchmark]) -> list[
     history = History.of(run.request, folder)
     found: list[PastRun | None] = [None] * len(faults)
     tries = [0] * len(faults)
-    for past in history.find(earlier_than(run, folder)) if faults else ():
+    if not faults:
+        return []
+    for past in history.find(earlier_than(run, folder)):
         scopes = Scopes(past.head.scopes or ["."])
         wanted = [
             n

@@ -24,7 +24,8 @@ def store_holding(config: Config, store: Store, kept: KeptStack, *, may_write: b
     def only_there() -> list[str]:
         return [d for d in kept.digests if former.path(d).is_dir() and not store.path(d).is_dir()]
 
-    for digest in only_there() if may_write else []:
-        with suppress(UnavailableError):
-            store.put(dict(files_under(former.path(digest))), digest)
+    if may_write:
+        for digest in only_there():
+            with suppress(UnavailableError):
+                store.put(dict(files_under(former.path(digest))), digest)
     return former if only_there() else store

@@ -59,9 +59,10 @@ class GatePlugin:
             with as_pytest_errors():
                 self._measure(session)
         result = yield
-        for benchmark in self._run.benchmarks if self._run else ():
-            if benchmark.verdict == "regression" and benchmark.decides:
-                _report_regression(session, benchmark)
+        if self._run:
+            for benchmark in self._run.benchmarks:
+                if benchmark.verdict == "regression" and benchmark.decides:
+                    _report_regression(session, benchmark)
         return result
 
     def _measure(self, session: pytest.Session) -> None:

@@ -81,8 +81,10 @@ class CardCompiler:
 
 
 def inherited_compiler() -> CardCompiler | None:
-    """That of a process which a watched one has started: startup/ loads this package by another
-    name there."""
+    """The CardCompiler that startup/ has installed, if a watched process started this one.
+
+    startup/ loads this package under another name, so it is looked for under that.
+    """
     copy = sys.modules.get("_harness_programs.deviceless")
     return copy.CardCompiler.current if copy else None
 

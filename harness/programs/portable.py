@@ -98,8 +98,7 @@ def _serialize(code: bytes, version: str) -> str:
 
 
 def from_artifact(artifact: str) -> str:
-    """A portable artifact's module, as text. Raises jaxlib's error if that is too old to read
-    it."""
+    """A portable artifact's module, as text. Raises jaxlib's error if it cannot read it."""
     from jax._src.interpreters import mlir
     from jaxlib.mlir import ir
 

@@ -46,9 +46,10 @@ def _timings(result: Comparison) -> Iterator[str]:
     ratio, interval = _ratio(*result.mean(), result.gated)
     mean = f"{ratio} ({interval})" if interval else ratio
     yield f"  Geometric mean of {len(result.benchmarks)}: {mean}"
-    for benchmark in result.benchmarks if result.gated else ():
-        if benchmark.reason:
-            yield f"  {benchmark.verdict.upper()} {benchmark.id}: {benchmark.reason}"
+    if result.gated:
+        for benchmark in result.benchmarks:
+            if benchmark.reason:
+                yield f"  {benchmark.verdict.upper()} {benchmark.id}: {benchmark.reason}"
     if result.undersampled:
         benchmarks = count(result.undersampled, "benchmark")
         recorded = ", or the runs that `harness baseline record` leaves."

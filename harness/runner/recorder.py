@@ -205,8 +205,9 @@ class Recorder:
         known = self._journal.state.sources
         new = {file: digest for file, digest in event.files.items() if known.get(file) != digest}
         # A module that is imported later may be one that a test has just written.
-        for file in new.keys() & known.keys() if event.collecting else ():
-            self._journal.add(records.SourceEdited(file))
+        if event.collecting:
+            for file in new.keys() & known.keys():
+                self._journal.add(records.SourceEdited(file))
         if new:
             self._journal.add(records.SourcesRead(new))
 

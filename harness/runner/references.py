@@ -80,8 +80,7 @@ class CaseReader:
     def timing(
         self, name: str, code: int, measure: Measure
     ) -> Timing | records.ReferenceUntimed | None:
-        """The worker's timing of a benchmark, or why it has none. None if it ended before that
-        one."""
+        """The worker's timing of a benchmark, or why it has none; None if it never got there."""
         if ended := own_or_enclosing(name, self.results):
             if ended.timing:
                 return ended.timing

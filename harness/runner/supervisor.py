@@ -133,8 +133,9 @@ class Supervisor:
                     self.lose(lost, [running.pop(slot).recorder for slot in hit])
                     slots = [slot for slot in slots if slot.node is not lost.node]
         except TimeIsUp as error:
-            for busy in running.values() if error.orderly else ():
-                busy.recorder.cut_off(self._looks_hung)
+            if error.orderly:
+                for busy in running.values():
+                    busy.recorder.cut_off(self._looks_hung)
             raise
         finally:
             for busy in running.values():

@@ -84,8 +84,7 @@ class TaskPlanner:
         )
 
     def _early(self, state: RunState) -> Iterator[Task]:
-        """A process of their own, since moving tests forward could hide a failure that needs the
-        usual order."""
+        """Try recent failures in a process of their own, and leave the usual order as it is."""
         begun = state.tried_early | {suite for suite, _ in state.discovered}
         for name, suite in self.suites.items():
             files = {file_of(test) for test in self.first if suite.covers(test)}

@@ -186,9 +186,10 @@ class LocalWorker:
         self._partial = b""
         self._killed = self._was_paused = False
         folder.mkdir(parents=True, exist_ok=True)
-        for pipe in (folder / REQUEST_PIPE, folder / REPLY_PIPE) if place.paired else ():
-            pipe.unlink(missing_ok=True)
-            os.mkfifo(pipe)
+        if place.paired:
+            for pipe in (folder / REQUEST_PIPE, folder / REPLY_PIPE):
+                pipe.unlink(missing_ok=True)
+                os.mkfifo(pipe)
         cwd, env = context.cwd_of(suite), worker_environment(suite, context, spec.mask)
         if place.sharing:
             env |= NO_PREALLOCATION

@@ -194,8 +194,9 @@ def _allowed_by_size(old: Array, spread: Spread | None, floor: float) -> Array:
     """
     sizes = _sizes(old)
     powers, moved = _powers(sizes), np.zeros(sizes.shape)
-    for power, furthest in spread.by_size.items() if spread else ():
-        moved = np.where(powers >= power - 1, np.maximum(moved, furthest), moved)
+    if spread:
+        for power, furthest in spread.by_size.items():
+            moved = np.where(powers >= power - 1, np.maximum(moved, furthest), moved)
     flushed = float(np.finfo(np.float32 if floor > 1e-10 else np.float64).tiny)
     return np.where(sizes > 0, SPREADS * moved + floor * sizes + flushed, np.inf)
 

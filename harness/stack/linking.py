@@ -44,13 +44,15 @@ def link_packages(
     it also gets the files that the unwanted packages have there in `others`.
     """
     for name, info in _installed(folders).items():
-        for path in _files_of(info) if wanted(name) else ():
-            _link(info.parent / path, target / path)
+        if wanted(name):
+            for path in _files_of(info):
+                _link(info.parent / path, target / path)
     shared = {entry.name for entry in target.glob("*") if not entry.is_symlink()}
     for name, info in _installed(others).items():
-        for path in _files_of(info) if not wanted(name) else ():
-            if path.partition("/")[0] in shared:
-                _link(info.parent / path, target / path)
+        if not wanted(name):
+            for path in _files_of(info):
+                if path.partition("/")[0] in shared:
+                    _link(info.parent / path, target / path)
 
 
 def _installed(folders: Sequence[Path]) -> dict[str, Path]:
@@ -60,8 +62,7 @@ def _installed(folders: Sequence[Path]) -> dict[str, Path]:
 
 
 def _files_of(info: Path) -> list[str]:
-    """A package's files, from site-packages. Without a RECORD, as in a kept stack, its top
-    folders."""
+    """A package's files, from site-packages; or its top folders, if it has no RECORD."""
     read, stem = Distribution.at(info).read_text, info.name.partition("-")[0].lower()
     if record := read("RECORD"):
         paths = (row[0] for row in csv.reader(record.splitlines()) if row)

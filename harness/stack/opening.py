@@ -65,8 +65,7 @@ class Stack:
     """If it has one, its `python` and `env` are those inside."""
 
     def with_overlay(self, overlay: Overlay) -> "Stack":
-        """The stack with these packages first. Their libraries are searched last, as an rpath
-        is."""
+        """The stack with these packages first, and their libraries last, as with an rpath."""
         env = {**self.env, "PYTHONPATH": search_path(overlay.folder, self.env.get("PYTHONPATH"))}
         if overlay.libraries:
             env["LD_LIBRARY_PATH"] = search_path(env.get("LD_LIBRARY_PATH"), *overlay.libraries)

@@ -46,8 +46,9 @@ class TicketFinder:
                 entry.latest, entry.waiting = stored.latest, stored.waiting
             else:
                 # Cases that the lost ledger was waiting for have still to pass.
-                for place, owed in stored.waiting.items() if entry.waiting else ():
-                    entry.waiting[place] = owed | entry.waiting.get(place, {})
+                if entry.waiting:
+                    for place, owed in stored.waiting.items():
+                        entry.waiting[place] = owed | entry.waiting.get(place, {})
         entry.issue, entry.unanswered = issue, 0.0
 
     def invalidate(self) -> None:
@@ -61,9 +62,10 @@ class TicketFinder:
             # In this order, so that an issue which is indexed meanwhile is in one or the other.
             recent = self._unindexed()
             for issue, labels in (self._client.labelled(ours) | recent).items():
-                for label in labels if ours in labels else ():
-                    if cause := _CAUSE.fullmatch(label):
-                        issues.setdefault(cause[1], issue)  # a clone has the same labels
+                if ours in labels:
+                    for label in labels:
+                        if cause := _CAUSE.fullmatch(label):
+                            issues.setdefault(cause[1], issue)  # a clone has the same labels
             self._issues, self._cache_valid = issues, True
         return self._issues
 

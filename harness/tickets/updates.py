@@ -61,15 +61,16 @@ def enter(ledger: Ledger, run: Run, folder: Path, jira: JiraConfig) -> EnteredRu
                 notice = Block("prose", _FIXED[entry.kind].format(jira.flaky_passes))
                 entry.onset = []
                 _queue(entry, Update(CauseStatus(stamp, fixed=True), [notice, *run_details(run)]))
-    for cause in [] if entered.late else entered.causes:
-        # A slow tier is filed after a faster one that began later. Its cases must still pass.
-        if (
-            (open_entry := ledger.causes.get(cause.key))
-            and open_entry.waiting
-            and open_entry.latest > stamp
-        ):
-            waiting = open_entry.waiting.setdefault(evidence.place, {})
-            waiting.update(dict.fromkeys(cause.ids, _passes_needed(cause, jira)) | waiting)
+    if not entered.late:
+        for cause in entered.causes:
+            # A slow tier is filed after a faster one that began later. Its cases must still pass.
+            if (
+                (open_entry := ledger.causes.get(cause.key))
+                and open_entry.waiting
+                and open_entry.latest > stamp
+            ):
+                waiting = open_entry.waiting.setdefault(evidence.place, {})
+                waiting.update(dict.fromkeys(cause.ids, _passes_needed(cause, jira)) | waiting)
     onsets = {key: e.onset for key, e in ledger.causes.items() if e.onset and e.kind != "overflow"}
     children = {part.key for parent in parents for part in parent.parts}
     # Queue an update for each cause that the run has.

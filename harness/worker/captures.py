@@ -127,8 +127,7 @@ class _Replay:
         jax_benchmark(lambda: compiled()())
 
     def _program(self, artifact: str) -> Fields:
-        """A saved program's fields. It has no callback, whose address would be another
-        process's."""
+        """A saved program's fields, without callbacks: their addresses are another process's."""
         fields = {key: self._saved[key] for key in ("devices", "replicas", "tokens", "propagation")}
         return fields | {"artifact": artifact, "text": "", "edits": {"no_callbacks": True}}
 

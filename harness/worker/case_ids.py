@@ -19,8 +19,7 @@ class CaseIds:
         self._places: dict[pytest.Item, int] = {}
 
     def of_node(self, node: pytest.Item | pytest.Collector) -> str:
-        """A node's id, which other items may share. A URL among its parameters loses its
-        password."""
+        """A node's id, without any URL's password. Other items may have the same."""
         _, separator, name = node.nodeid.partition("::")
         return self.of_path(node.path) + separator + _PASSWORD.sub("", name)
 

@@ -61,9 +61,10 @@ def _flags(descriptor: bytes, values: dict[int, list[Any]]) -> Iterator[tuple[st
 def _debug_options(library: Path) -> bytes:
     with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
         start = data.find(b"\n\rxla/xla.proto\x12")
-        for kind, part in _fields(data[start : start + (1 << 20)]) if start >= 0 else ():
-            if kind == 4 and next(_fields(part))[1] == b"DebugOptions":
-                return bytes(part)
+        if start >= 0:
+            for kind, part in _fields(data[start : start + (1 << 20)]):
+                if kind == 4 and next(_fields(part))[1] == b"DebugOptions":
+                    return bytes(part)
     return b""
 
 

@@ -159,10 +159,11 @@ def _store(
 
     def entries(old: Baseline) -> dict[str, BaselineEntry]:
         found = {name: entry_of(benchmark, run) for name, benchmark in timed.items()}
-        for name, entry in found.items() if run.request.recording else ():
-            if _is_another_sitting(old, name, entry, recording, timed[name].threshold):
-                earlier = [sitting for sitting in old.sittings(name) if sitting.run != run.id]
-                found[name] = replace(entry, earlier=earlier[-MAX_EARLIER_SITTINGS:])
+        if run.request.recording:
+            for name, entry in found.items():
+                if _is_another_sitting(old, name, entry, recording, timed[name].threshold):
+                    earlier = [sitting for sitting in old.sittings(name) if sitting.run != run.id]
+                    found[name] = replace(entry, earlier=earlier[-MAX_EARLIER_SITTINGS:])
         return found
 
     dropped = update_baseline(path, run.id, recording, entries, vanished)

@@ -126,8 +126,7 @@ class FindingJudge:
         return next((other for other in masks if other != (mask or masks[0])), None)
 
     def _forget(self, case: CaseState) -> None:
-        """Delete an existing finding's seed. Each night adds more, so they cannot all be run for
-        ever."""
+        """Delete an existing finding's saved script, or every night would add more to run."""
         name = case.id.rpartition("[")[2].removesuffix("]")
         for file in (self.prepared.candidate.search_state / case.suite).glob("*.*"):
             if file.stem == name:
@@ -148,9 +147,10 @@ class FindingJudge:
     def _shared_suspect(self) -> str:
         state, stack = self.journal.state, self.prepared.candidate.fingerprint
         baseline = self.prepared.criteria.gate.baseline
-        for recording in baseline.recordings.values() if baseline else ():
-            for change in driver_changes(recording.stack, stack):
-                return f"the driver has changed ({change})"
+        if baseline:
+            for recording in baseline.recordings.values():
+                for change in driver_changes(recording.stack, stack):
+                    return f"the driver has changed ({change})"
         for evidence in state.evidence.values():
             for change in evidence.outside_changes:
                 return change

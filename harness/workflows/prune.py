@@ -218,9 +218,10 @@ def prune_stacks(config: Config, days: int, *, dry_run: bool) -> Pruned:
         standing = [file for file, claim in claims.items() if holds(claim, digest)]
         if standing:
             spared.add(digest)
-        for file in [] if dry_run else claims.keys() - standing:
-            with writing(file):
-                file.unlink(missing_ok=True)
+        if not dry_run:
+            for file in claims.keys() - standing:
+                with writing(file):
+                    file.unlink(missing_ok=True)
     return store.prune(days, spared, dry_run=dry_run)
 
 

@@ -138,8 +138,7 @@ class ProgressEstimate:
         return min(left, max(state.limit.left(), 0)) if state.limit else left
 
     def _tests_left(self, suite: Suite, cases: list[CaseState]) -> float:
-        """The remaining tests' own time: the forecast, corrected by the pace of those that are
-        done."""
+        """The time of the remaining tests: their forecast, scaled by this run's pace so far."""
         state, past = self._journal.state, self._durations
         whole = self._expected(suite.name)
         if not cases:
@@ -161,8 +160,7 @@ class ProgressEstimate:
         return (pending + later) * pace
 
     def _overhead(self, state: RunState) -> float:
-        """The run's seconds for each second of a test: fewer with several workers, and more for
-        starting those."""
+        """The run's seconds for each second of a test, given its workers and their starts."""
         firsts = (
             c.attempts[0] for c in state.cases.values() if c.attempts and c.kind != "benchmark"
         )

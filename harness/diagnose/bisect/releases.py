@@ -37,8 +37,7 @@ def index_versions(base: BaseStack, package: str, good: str, bad: str) -> Versio
 
 
 def wheel_versions(base: BaseStack, package: str, good: str, bad: str, folder: Path) -> Versions:
-    """The versions in a folder of wheels. Each is installed with the other wheels of its
-    version."""
+    """The versions in a folder of wheels. All the wheels of one version are installed together."""
     if not folder.is_dir():
         raise InputError(f"--wheels {folder} is no folder.")
     wheels: dict[Version, dict[str, Path]] = defaultdict(dict)
@@ -57,8 +56,7 @@ def wheel_versions(base: BaseStack, package: str, good: str, bad: str, folder: P
 
 
 def _between(known: Iterable[Version], good: str, bad: str, lacks: str) -> list[Version]:
-    """The known versions from the good end to the bad, which may be the older. Raises
-    InputError."""
+    """The known versions from the good end to the bad, in either order. Raises InputError."""
     row, ends = list(known), []
     for given in (good, bad):
         try:

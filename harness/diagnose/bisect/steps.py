@@ -148,10 +148,11 @@ class SlowdownSteps:
     def worsened(self, good: str, bad: str, *, again: bool = False) -> bool | None:
         whole, threshold = self._figure(self.benchmark)
         least = max(math.log1p(threshold), STEP_SHARE * math.log(whole))
-        for (start, end), ratio in self._ratios.items() if not again else ():
-            before = end == bad and self._ratios.get((start, good))
-            if before and math.log(ratio / before) < least / 2:
-                return False  # too little is left for a second step
+        if not again:
+            for (start, end), ratio in self._ratios.items():
+                before = end == bad and self._ratios.get((start, good))
+                if before and math.log(ratio / before) < least / 2:
+                    return False  # too little is left for a second step
         run = self.runner.run(bad, int(again), good, self.benchmark.id)
         found = [] if isinstance(run, str) else [b for b in run.benchmarks if b.ratio]
         if not found:

@@ -86,9 +86,10 @@ class CureSearch:
         self._among(passes, "HLO pass", " that changed a module", SWITCHED_OFF, _pass_name)
         if self._compiles_for_cpu:
             self._llvm()
-        for flag in passes if not self.cures else ():  # one that is needed may have hidden another
-            if self._effect((flag,)) == "cured":
-                self._prove([flag], SWITCHED_OFF, _pass_name(flag))
+        if not self.cures:  # one that is needed may have hidden another
+            for flag in passes:
+                if self._effect((flag,)) == "cured":
+                    self._prove([flag], SWITCHED_OFF, _pass_name(flag))
 
     @property
     def _compiles_for_cpu(self) -> bool:

@@ -85,7 +85,9 @@ def _steadied(inquiry: Inquiry, failure: Failure) -> Failure:
     A flag that makes them repeat is held through the search, unless it is itself a cure.
     """
     trials, bad, loose = inquiry.trials, inquiry.bad, replace(failure, exact=False)
-    for flag in STEADYING_FLAGS if not bad.context.fingerprint.on_cpu else ():
+    if bad.context.fingerprint.on_cpu:
+        return loose
+    for flag in STEADYING_FLAGS:
         held = bad.with_flags(flag)
         steady = Failure(trials, held, trials.run(held))
         if steady.first.outcome == "passed" and (proof := loose.proof(held)):
@@ -136,8 +138,7 @@ def _try_elsewhere(inquiry: Inquiry, failure: Failure) -> list[Witness]:
 
 
 def _blame_traceback(inquiry: Inquiry, trial: Trial, *, computed: bool) -> None:
-    """Name the layer from the traceback, if Python raised the error outside any compiled
-    program."""
+    """Name the layer from the traceback, if the error arose outside any compiled program."""
     frames = re.findall(r"^(\S+\.py):\d+: in (\S+)$", trial.output, re.M)
     if not frames or re.search(r"\b(Jax|Xla)RuntimeError", trial.message):
         return

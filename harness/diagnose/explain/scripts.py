@@ -29,6 +29,7 @@ from harness.util.files import write_text
 MIN_RATIO = 1.3
 """A script has no pair, so it can show only a slowdown of this size."""
 
+_NO_SCRIPT = "No stand-alone script could be made to show it."
 _CHECK_RESULT = """
 executable = compile_program(PROGRAM)
 if PROGRAM["inputs"] is not None:
@@ -59,17 +60,17 @@ def write_failure_script(inquiry: Inquiry, first: Trial, culprit: Culprit | None
         fails, passing = _fails_alike(_run(inquiry, inquiry.bad, script), first), inquiry.passing
         if fails and (passing is None or _run(inquiry, passing, script).code == 0):
             return _save(inquiry, script)
-    inquiry.evidence.append("No stand-alone script could be made to show it.")
+    inquiry.evidence.append(_NO_SCRIPT)
 
 
 def write_slowdown_script(
     inquiry: Inquiry, field: str, costliest: tuple[Program, str] | None
 ) -> None:
     bad, passing = inquiry.bad, inquiry.passing
-    for body in (
-        _timed_bodies(inquiry, field, costliest) if passing and field != "peak_bytes" else ()
-    ):
-        assert passing
+    if not passing or field == "peak_bytes":
+        inquiry.evidence.append(_NO_SCRIPT)
+        return None
+    for body in _timed_bodies(inquiry, field, costliest):
         header = _header(inquiry, costliest and costliest[0])
         unlimited = f'{header}LIMIT = float("inf")\n{body}'
         slow, fast = (_seconds(_run(inquiry, side, unlimited)) for side in (bad, passing))
@@ -78,7 +79,7 @@ def write_slowdown_script(
             script = f"{header}LIMIT = {math.sqrt(slow * fast):.3g}  # it took {machine}\n{body}"
             if _run(inquiry, bad, script).code == 1 and _run(inquiry, passing, script).code == 0:
                 return _save(inquiry, script)
-    inquiry.evidence.append("No stand-alone script could be made to show it.")
+    inquiry.evidence.append(_NO_SCRIPT)
 
 
 def _timed_bodies(

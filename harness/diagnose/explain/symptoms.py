@@ -80,8 +80,7 @@ def _without_addresses(message: str) -> str:
 
 @dataclass(frozen=True)
 class Slowdown:
-    """The symptom of a regression in the `field` of a Pair: run time, compile time or peak
-    memory."""
+    """A regression in the `field` of a Pair: run time, compile time or peak memory."""
 
     trials: Trials
     bad: Setting

@@ -192,10 +192,11 @@ def _summed(step: Step, error: float, operands: Array) -> float | None:
     size = max(float(np.abs(operands).max(initial=0)), _LARGEST_CONSTANT)
     terms = max(step.terms, 1) * (2 if operands.dtype.kind == "c" else 1)
     bound = terms * np.float64(size + error) ** step.degree
-    for unit in () if error else (1, 8):  # whole numbers, or else eighths
-        whole = (operands * unit == np.rint(operands * unit)).all()
-        if whole and bound * np.float64(unit) ** step.degree <= 2 / float(form.eps):
-            return 0.0 if bound <= float(form.max) else None
+    if not error:  # whole numbers, or else eighths
+        for unit in (1, 8):
+            whole = (operands * unit == np.rint(operands * unit)).all()
+            if whole and bound * np.float64(unit) ** step.degree <= 2 / float(form.eps):
+                return 0.0 if bound <= float(form.max) else None
     if not bound * _HEADROOM < float(form.max):
         return None
     spread = bound - terms * size**step.degree

@@ -144,12 +144,13 @@ def _variants(program: Block, corpus: Corpus, choose: Choices) -> Iterator[Block
         others = (new for new in shapes if len(new) != min(len(old), 2))
         forms += filter(None, (verified(mutations.with_shape(program, old, new)) for new in others))
     done: set[float | str] = set()
-    for form in choose.shuffled(forms) if program.arguments else ():
-        value = choose.one_of(form.arguments)
-        for fill in mutations.fills_for(value):
-            if isinstance(fill, str) or fill not in done:
-                done.add(fill)
-                yield mutations.with_constants(form, {value: fill})
+    if program.arguments:
+        for form in choose.shuffled(forms):
+            value = choose.one_of(form.arguments)
+            for fill in mutations.fills_for(value):
+                if isinstance(fill, str) or fill not in done:
+                    done.add(fill)
+                    yield mutations.with_constants(form, {value: fill})
     for mutation in (mutations.reuse, mutations.multiply, mutations.nudge, mutations.resize):
         if changed := mutated(program, mutation, corpus, choose):
             yield changed

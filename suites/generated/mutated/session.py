@@ -306,14 +306,15 @@ def mismatch(
                 return Mismatch(n, at, w[at].item(), float(allowed[n][at]))
         return None
 
-    for moved in nudged if first() else ():
-        if moved is None:
-            return None
-        for n, (w, m) in enumerate(zip(want, moved, strict=True)):
-            spread = np.abs(_wide(m) - _wide(w)) if floors[n] else np.where(m == w, 0, np.inf)
-            allowed[n] = np.maximum(allowed[n], floors[n] + SPREADS * spread)
-        if not first():
-            return None
+    if first():
+        for moved in nudged:
+            if moved is None:
+                return None
+            for n, (w, m) in enumerate(zip(want, moved, strict=True)):
+                spread = np.abs(_wide(m) - _wide(w)) if floors[n] else np.where(m == w, 0, np.inf)
+                allowed[n] = np.maximum(allowed[n], floors[n] + SPREADS * spread)
+            if not first():
+                return None
     return first()
 
 

@@ -82,8 +82,9 @@ def assert_rounded(got, want, dtype, inputs, slack=0.0):
     got = widen(got)
     with np.errstate(all="ignore"):
         rounded = widen(want.astype(dtype))
-        for side in (-slack, slack) if slack and kind(dtype) == "f" else ():
-            rounded = np.where(got == widen((want * (1 + side)).astype(dtype)), got, rounded)
+        if slack and kind(dtype) == "f":
+            for side in (-slack, slack):
+                rounded = np.where(got == widen((want * (1 + side)).astype(dtype)), got, rounded)
     judged = representable(want, dtype)
     given = [widen(x)[judged] for x in inputs if x.shape == want.shape]
     assert_close(got[judged], rounded[judged], equal, rounded.dtype, given)
