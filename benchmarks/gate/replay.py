@@ -1,10 +1,10 @@
 """Replays recorded timings through the stored gate: python -m benchmarks.gate.replay [RUN...]
 
 recorded.json holds real samples of unchanged kernels, from different hours. Each hour's serve as
-the baseline for every other's. The gate's constants were tuned on those. held-out.json has other
-kernels from other hours, and must never be used for tuning: --held-out replays it. It was taken at
-a load of 7 on two cores, which left no sample its controls. Given runs' folders, it first writes
-the file from them.
+the baseline for every other's. The gate's constants were tuned on those. held-out.json and
+overloaded.json have other kernels from other hours, and must never be used for tuning. The second
+was taken at a load of 7 on two cores, which left no sample its controls. Given runs' folders, it
+first writes the file from them.
 """
 
 import argparse
@@ -26,6 +26,7 @@ from harness.runner.journal import read_state
 
 TUNED_ON = Path(__file__).with_name("recorded.json")
 HELD_OUT = Path(__file__).with_name("held-out.json")
+OVERLOADED = Path(__file__).with_name("overloaded.json")
 MIN_BASELINE = 6
 
 Comparison = tuple[list[Sample], list[Sample], list[float]]
@@ -94,9 +95,10 @@ def bias(file: Path, *, fitted: bool) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="*", type=Path, metavar="RUN")
-    parser.add_argument("--held-out", action="store_true")
+    parser.add_argument("--held-out", dest="file", action="store_const", const=HELD_OUT)
+    parser.add_argument("--overloaded", dest="file", action="store_const", const=OVERLOADED)
     arguments = parser.parse_args()
-    file = HELD_OUT if arguments.held_out else TUNED_ON
+    file = arguments.file or TUNED_ON
     if arguments.runs:
         write(arguments.runs, file)
     has_controls = any(weights for _, _, weights in comparisons(file))

@@ -2,12 +2,13 @@
 
 import pytest
 
-from benchmarks.gate.replay import HELD_OUT, verdicts
+from benchmarks.gate.replay import HELD_OUT, OVERLOADED, TUNED_ON, verdicts
 
 
+@pytest.mark.parametrize("file", [TUNED_ON, HELD_OUT], ids=["tuned on", "held out"])
 @pytest.mark.parametrize("fitted", [True, False])
-def test_real_timings_keep_the_promised_error_rates(fitted):
-    unchanged, just_over = (verdicts(factor, fitted=fitted) for factor in (1.0, 1.0501))
+def test_real_timings_keep_the_promised_error_rates(fitted, file):
+    unchanged, just_over = (verdicts(factor, fitted=fitted, file=file) for factor in (1.0, 1.0501))
     assert unchanged.total() >= 100
     assert unchanged["regression"] <= 0.01 * unchanged.total()
     assert just_over["pass"] <= 0.05 * just_over.total()
@@ -21,7 +22,7 @@ def test_the_fit_decides_where_the_raw_timings_cannot():
 
 def test_timings_of_an_overloaded_machine_that_tuned_nothing_give_no_wrong_verdict():
     unchanged, just_over, tripled = (
-        verdicts(factor, fitted=False, file=HELD_OUT) for factor in (1.0, 1.0501, 3.0)
+        verdicts(factor, fitted=False, file=OVERLOADED) for factor in (1.0, 1.0501, 3.0)
     )
     assert unchanged.total() == 48 and unchanged["regression"] == just_over["pass"] == 0
     assert tripled["regression"] >= 24
