@@ -120,7 +120,7 @@ class Project:
             info = self.site / f"{name.replace('-', '_')}-{version}.dist-info"
             info.mkdir()
             (info / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
-            if name == "jaxlib":  # or it would count as a loose module, except in a forked probe
+            if name == "jaxlib":  # or it would count as uninstalled, except in a forked probe
                 (info / "RECORD").write_text("small_numpy.py,,\n")
         (self.site / "machine.json").write_text(json.dumps(machine))
         self.env["STANDIN"] = str(self.site / "machine.json")

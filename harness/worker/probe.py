@@ -87,7 +87,7 @@ def _start(facts: ProbeFacts, backend: Backend, depth: str) -> Iterator[ProbeFac
             jax.config.update("jax_platforms", name)
             yield (facts := _with(facts, platform=name))
             devices = jax.local_devices()
-        facts = _with(facts, startup=_loose_modules())
+        facts = _with(facts, startup=_uninstalled_modules())
         kinds = [str(device.device_kind) for device in devices]
         facts = _with(facts, devices=kinds, x64=bool(jax.config.values["jax_enable_x64"]))
         facts = replace(facts, runtime=" ".join(str(devices[0].client.platform_version).split()))
@@ -114,14 +114,14 @@ def _packages() -> dict[str, str]:
     return dict(sorted(found.items()))
 
 
-def _loose_modules() -> dict[str, str]:
+def _uninstalled_modules() -> dict[str, str]:
     """A digest of each top-level module that has been imported, and that no version speaks for.
 
     Such are `sitecustomize`, and a plugin that is on PYTHONPATH or is installed as editable.
     """
     homes = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     skipped = [Path(__file__).parents[1], *map(Path, homes)]
-    # Wheels can also be installed in a folder on PYTHONPATH, beside loose modules.
+    # Wheels can also be installed in a folder on PYTHONPATH, beside other modules.
     installed = {
         Path(entry, row[0])
         for entry in set(sys.path) - set(homes)
