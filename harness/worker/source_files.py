@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from harness.programs.places import file_of_module, mapped_code, module_files
-from harness.results.folder import JOURNAL
 from harness.shared.digests import file_digest
 from harness.shared.messages import Loaded
 from harness.shared.private_files import looks_private
@@ -137,7 +136,7 @@ def _links_under(folder: str, depth: int) -> Iterator[str]:
         entries = [entry for entry in os.scandir(folder) if not entry.name.startswith(".")]
     except OSError:
         return
-    if any(entry.name in ("pyvenv.cfg", JOURNAL) for entry in entries):
+    if any(entry.name in ("pyvenv.cfg", "journal.jsonl") for entry in entries):
         return
     for entry in entries:
         if entry.is_symlink():
