@@ -5,6 +5,7 @@ import argparse
 from harness.cli import options
 from harness.cli.baseline import finish_recording
 from harness.cli.calibrate import show_calibration
+from harness.cli.stacks import with_variables
 from harness.cluster.follow import JobFollower
 from harness.config.loading import load_config
 from harness.diagnose.explain.faults import explain_new_faults, with_explaining
@@ -70,8 +71,10 @@ def handle(arguments: argparse.Namespace) -> int:
         )
         if arguments.last_failed:
             out = arguments.out and arguments.out.absolute()
-            seed, stack = arguments.seed is not None, bool(arguments.stack or arguments.env)
+            seed, stack = arguments.seed is not None, bool(arguments.stack)
             request = last_failed(config, request, out, seed_given=seed, stack_given=stack)
+            if arguments.env and not stack:
+                request = with_variables(config, request, against, dict(arguments.env))
         inputs = read_inputs(config, request)
         inputs = with_explaining(inputs, any(tier.explain for tier in inputs.plan.tiers))
         folder = arguments.out.absolute() if arguments.out else new_folder(inputs)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.config.settings import DEFAULT_STACK, Config
-from harness.results.run import DerivedStack
+from harness.results.run import DerivedStack, Request
 from harness.stack.wheels import find_wheels
 from harness.util.cache import cache_key
 from harness.util.credentials import is_secret
@@ -50,6 +50,13 @@ def choose_stacks(config: Config, stack: str, against: str, env: dict[str, str])
     return replace(
         chosen, against=other.stack, stacks=chosen.stacks | other.stacks, against_install=wheels
     )
+
+
+def with_variables(config: Config, request: Request, against: str, env: dict[str, str]) -> Request:
+    """The request, with these variables added to its stack."""
+    own = request.stacks.get(request.stack, DerivedStack(request.stack))
+    chosen = choose_stacks(config, own.python or own.base, against, own.env | env)
+    return replace(request, **vars(chosen))
 
 
 def python_at(text: str) -> Path | None:

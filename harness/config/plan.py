@@ -304,12 +304,9 @@ def _resolve_path(
     if not found and has_glob(file):
         raise InputError(f"'{file}' matches no test file, and no folder that holds one.")
     if not found:
-        hint = suggest(target, [*config.tiers, *suites, *config.apps])
-        if os.sep in file:
-            missing = [p for p in (Path(file), *Path(file).parents) if not _exists(cwd / p)][-1]
-            beside = [path.name for path in (cwd / missing.parent).glob("[!._]*")][:200]
-            hint = f"There is no {missing}. {guess(missing.name, beside)}".strip()
-        raise InputError(f"'{target}' is no tier, suite or path. {hint}")
+        names = [*config.tiers, *suites, *config.apps]
+        hint = _hint_for_path(file, starts, names) if os.sep in file else suggest(target, names)
+        raise InputError(f"'{target}' is no tier, suite or path. {hint}".strip())
     path = found[0].parent.resolve() / found[0].name
     if capture := capture_at(path):
         yield _of_capture(config, suites, capture / captures.INDEX, separator + test)
@@ -336,6 +333,15 @@ def _resolve_path(
     root = BUNDLED if path.is_relative_to(BUNDLED / "suites") else config.root
     loose = Suite(LOOSE if root == config.root else "suites", SuiteConfig(), root)
     yield replace(loose, scopes=(path_id(path, root) + separator + test,))
+
+
+def _hint_for_path(file: str, starts: list[Path], names: list[str]) -> str:
+    """A guess at the first part of a path that is absent, from the start where most is there."""
+    parts = [Path(file), *Path(file).parents]
+    absent = [([p for p in parts if not _exists(start / p)] or parts, start) for start in starts]
+    missing, start = min(absent, key=lambda found: len(found[0]))
+    beside = [path.name for path in (start / missing[-1].parent).glob("[!._]*")][:200]
+    return guess(missing[-1].name, beside if missing[-1].parent.name else [*beside, *names])
 
 
 def capture_at(path: Path) -> Path | None:

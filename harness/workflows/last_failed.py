@@ -17,8 +17,8 @@ def last_failed(
 ) -> Request:
     """The request, narrowed to the newest run's failures and regressions within its targets.
 
-    It takes that run's backend and size, its seed unless `seed_given`, and its stack unless
-    `stack_given`. Raises InputError if there are none.
+    It takes that run's backend, card and size, its seed unless `seed_given`, and its stack and
+    wheels unless `stack_given`. Raises InputError if there are none.
     """
     backend = "" if request.backend == "auto" else request.backend
     store = History.of(config, out)
@@ -38,10 +38,13 @@ def last_failed(
     if not stack_given:
         stacks = run.request.stacks | request.stacks
         request = replace(request, stack=run.request.stack, stacks=stacks)
+        if not request.install:
+            request = replace(request, install=run.request.install, commit=run.request.commit)
     return replace(
         request,
         targets=ids,
         backend=run.stack.backend,
+        compile_for=request.compile_for or run.request.compile_for,
         size=request.size or run.size,
         seed=request.seed if seed_given else run.request.seed,
         cwd=str(config.root),

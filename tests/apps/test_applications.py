@@ -227,3 +227,5 @@ def test_a_write_that_the_mirror_refuses_is_no_failure_of_the_stack(project):
     done = project.run("apps/train::results", "--app=train.py")
     assert (done.code, done.outcomes) == (3, {"results": "not-run"}), done.out
     assert "no mount namespace (forbidden here)" in done.cases["results"].message
+    project.write("train.py", "raise OSError(13, 'Permission denied', '/dev/dri/renderD128')")
+    assert project.run("apps/train::results", "--app=train.py").code == 1

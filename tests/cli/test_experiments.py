@@ -84,6 +84,9 @@ def test_a_wrong_flag_is_explained(timed, flags, words):
 
 def test_last_failed_goes_back_to_the_stack_that_failed(project):
     project.write("test_a.py", "import os\ndef test_a(): assert not os.getenv('BAD')")
-    assert project.run("test_a.py", "--env=BAD=1").code == 1
-    assert project.run("--last-failed").code == 1
-    assert project.run("--last-failed", "--stack=default").code == 0
+    project.write("test_b.py", "def test_b():\n    import plugin\n    assert not plugin.BAD")
+    wheel = project.wheel("plugin", "1", {"plugin.py": "BAD = 1"})
+    assert project.run("test_a.py", "test_b.py", "--env=BAD=1", "--install", wheel).code == 1
+    again = project.run("--last-failed", "--env=OTHER=1")
+    assert [case.message[:6] for case in again.run.cases] == ["Assert", "Assert"], again.out
+    assert project.run("--last-failed", "--stack=default").outcomes["test_a"] == "passed"

@@ -26,6 +26,8 @@ TAIL_BYTES = 16 << 10
 
 _SHELL = ("/bin/bash", "-e", "-o", "pipefail", "-c")
 """No command's failure may be hidden by the one after it."""
+_NOT_EXECUTABLE = 126
+"""The shell's status for a command that it may not run, which is none of the sandbox's doing."""
 _CRASHES = {signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
 _TRACEBACK = re.compile(r'^  File ".*", line \d+.*\n(?: .*\n)*', re.M)
 
@@ -77,7 +79,7 @@ def run_application(
     errors = _tail(Path("/proc/self/fd/2"), offset)
     os.write(2, _tail(observed / PRINTED, 0).encode())
     ended = _ending(code, app, errors, processes)
-    if advice := sandbox.advice_on(ended.message):  # no fault of the stack's
+    if code != _NOT_EXECUTABLE and (advice := sandbox.advice_on(ended.message)):
         ended = Ended("not-run", f"{ended.message}\n{advice}")
     return replace(ended, duration=duration, seconds=seconds, processes=processes)
 

@@ -89,6 +89,8 @@ class Sandbox:
 
     def advice_on(self, error: str) -> str:
         """What to do if the command's error is a write that the sandbox refused; else nothing."""
+        if any(f"{folder}/" in error for folder in _DEVICES):  # these are never protected
+            return ""
         if self.mirrored and "Permission denied" in error:
             return (
                 "It could write only by relative paths, since this machine gave it no mount "
