@@ -12,6 +12,9 @@ STRUCK = """
     def test_before(): tally("before")
     def test_struck():
         tally(f"struck in {JOB}")
+        import os, pathlib, time
+        journal = pathlib.Path(os.environ["HARNESS_RUN"], "journal.jsonl")
+        while 'test_before", "outcome": "passed"' not in journal.read_text(): time.sleep(0.01)
         if JOB < %d: strike()
     def test_after(): tally("after")
 """
