@@ -169,6 +169,7 @@ def test_a_node_that_falls_silent_is_given_up(tmp_path, monkeypatch):
     silent.reap()
 
 
+@pytest.mark.slow
 def test_an_application_is_compared_in_a_job(real_cluster):
     project = real_cluster.site(nodes=1, more='[stacks.new]\nenv = { SCALE = "2" }').project
     source = "import os, jax\nprint(jax.jit(abs)(float(os.getenv('SCALE', 1))))\nopen('left', 'w')"

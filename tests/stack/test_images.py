@@ -101,6 +101,7 @@ def test_a_baseline_pairs_with_its_image_after_the_tag_has_moved(project, runtim
     assert "image: sha256:" in done.out
 
 
+@pytest.mark.slow
 def test_bisect_names_the_first_bad_image(project):
     runtime = Runtime(project, "apptainer")
     images = [runtime.build(f"day{n}", cost) for n, cost in enumerate([0.001, 0.002, 0.004, 0.005])]
