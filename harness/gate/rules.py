@@ -107,10 +107,8 @@ class Gate:
             why = evidence.untimed[first_measure(evidence)][-1][1]
             unused = f"its kept stack cannot run it ({why}), so it has only stored timings"
             found = replace(found, reason="; ".join(filter(None, [unused, found.reason])))
-        if (untimed := evidence.untimed.get(Measure.REFERENCE_STACK)) and found.verdict in (
-            "new",
-            "inconclusive",
-        ):
+        untimed = evidence.untimed.get(Measure.REFERENCE_STACK)
+        if untimed and found.verdict in ("new", "inconclusive"):
             outcome, why = untimed[-1]
             verdict = "inconclusive" if outcome == "failed" else found.verdict
             found = replace(

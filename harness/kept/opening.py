@@ -172,9 +172,8 @@ def open_baseline(stacks: KeptStacks, baseline: Baseline, journal: Journal) -> R
 
 def _check_resumable(name: str, entry: BaselineEntry, journal: Journal) -> None:
     state = journal.state
-    paired = state.evidence[name].count(Measure.STACK_AND_SOURCE) or state.evidence[name].count(
-        Measure.STACK_ALONE
-    )
+    evidence = state.evidence[name]
+    paired = evidence.count(Measure.STACK_AND_SOURCE) or evidence.count(Measure.STACK_ALONE)
     if paired and state.recordings[name] != entry.recording:
         raise InputError(
             f"The baseline of {name} has changed since {journal.folder} began, and one run "

@@ -105,10 +105,9 @@ class Measurer:
             return self.gate.next_measure(name, evidence, count)
         if len(evidence.samples) < self.request.samples:
             return Measure.STORED_TIMINGS
-        more = evidence.count(
-            Measure.REFERENCE_STACK
-        ) < self.request.pairs and evidence.can_measure(Measure.REFERENCE_STACK)
-        return Measure.REFERENCE_STACK if more else None
+        measure = Measure.REFERENCE_STACK
+        more = evidence.count(measure) < self.request.pairs and evidence.can_measure(measure)
+        return measure if more else None
 
     def _tasks(
         self, wanted: list[tuple[CaseState, Measure]]

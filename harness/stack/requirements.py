@@ -17,6 +17,7 @@ from harness.util.errors import UnavailableError
 # What is under test. A suite's requirements may never replace these.
 UNDER_TEST = re.compile(r"jax(lib|-\w+-(plugin|pjrt))?|numpy|scipy|ml-dtypes|intel-.*|nvidia-.*")
 RUNS_TESTS = {"pytest": ">=8.1", "pytest-benchmark": ">=4"}
+PYTEST_REQUIREMENTS = tuple(name + bound for name, bound in RUNS_TESTS.items())
 
 
 def unmet(requires: Sequence[str], fingerprint: Fingerprint) -> list[str]:
@@ -37,7 +38,7 @@ def unmet(requires: Sequence[str], fingerprint: Fingerprint) -> list[str]:
 
 def can_run_tests(stack: Stack, fingerprint: Fingerprint) -> bool:
     """Whether the stack has pytest, or a pip that can stage it. A container may have neither."""
-    has_pytest = not unmet(list(map("".join, RUNS_TESTS.items())), fingerprint)
+    has_pytest = not unmet(PYTEST_REQUIREMENTS, fingerprint)
     if stack.wrapper is None or has_pytest:
         return True
     return stack.run([*pip_of(stack, fingerprint.packages), "--version"], PIP_SECONDS).code == 0

@@ -10,7 +10,7 @@ from harness.shared.fingerprint import Fingerprint
 from harness.stack.opening import Stack, open_stack
 from harness.stack.patches import added_requirements
 from harness.stack.probing import probe
-from harness.stack.requirements import RUNS_TESTS, stage_packages
+from harness.stack.requirements import PYTEST_REQUIREMENTS, stage_packages
 from harness.stack.sources import stage_source
 from harness.util.errors import StackError, UnavailableError
 from harness.util.files import read_text
@@ -18,7 +18,7 @@ from harness.util.files import read_text
 
 def requirements_of(suite: Suite) -> list[str]:
     """All that its workers import, beyond jax. An application brings its own."""
-    return [] if suite.app else [*suite.settings.requires, *map("".join, RUNS_TESTS.items())]
+    return [] if suite.app else [*suite.settings.requires, *PYTEST_REQUIREMENTS]
 
 
 def stage(
